@@ -46,7 +46,7 @@ def third_party(session: nox.Session) -> None:
 def faults(session: nox.Session) -> None:
     """Every planted fault, on 5 seeds."""
     session.install("-e", ".[test]")
-    matrix = "tests/test_fault_matrix.py::test_fault_is_caught"
+    matrix = "tests/suites/api/test_fault_matrix.py::test_fault_is_caught"
     session.run("pytest", "-n", "2", matrix, *session.posargs, env={"CONFORMANCE_SEEDS": "5"})
 
 
@@ -56,7 +56,7 @@ def legal(session: nox.Session) -> None:
     cores.
     """
     session.install("-e", ".[test]")
-    matrix = "tests/test_fault_matrix.py::test_legal_server_passes"
+    matrix = "tests/suites/api/test_fault_matrix.py::test_legal_server_passes"
     session.run("pytest", "-n", "3", matrix, *session.posargs, env={"CONFORMANCE_SEEDS": "20"})
 
 
@@ -80,5 +80,5 @@ def generate(session: nox.Session) -> None:
     session.install("-e", ".")
     page = session.run("conformance", "list", "--markdown", silent=True)
     Path("docs/requirements.md").write_text(str(page), encoding="utf-8")
-    session.run("python", "-m", "conformance.reporting.schemas", "docs/schemas")
+    session.run("python", "-m", "conformance.report.schemas", "docs/schemas")
     session.run("python", "-m", "tests.benchmarks.costs")

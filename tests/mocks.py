@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from conformance.engine.run import Run, judge
 from conformance.options import Options
-from conformance.target import loading
+from conformance.spec import loading
 
 TOKEN = "tok/Zq81+mN4xVb7Lw02Kd"
 TARGET = """

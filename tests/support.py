@@ -14,7 +14,7 @@ import httpx
 from conformance.cli.common import reference_server
 from conformance.engine.run import Run, judge
 from conformance.options import Options
-from conformance.target import loading
+from conformance.spec import loading
 
 COMMAND = [sys.executable, "-m", "conformance"]
 

@@ -18,7 +18,7 @@ _BASES = {
 @click.option("--markdown", is_flag=True, help="Print the whole catalogue as a Markdown page.")
 def list_requirements(markdown: bool) -> None:
     """List every requirement."""
-    from conformance.requirements.catalogue import catalogue
+    from conformance.authoring.catalogue import catalogue
 
     requirements = catalogue().values()
     if not markdown:
@@ -51,7 +51,7 @@ def list_requirements(markdown: bool) -> None:
 @click.argument("name", metavar="ID")
 def explain(name: str) -> None:
     """Say what a requirement, or each one of an area, promises and how it is tried."""
-    from conformance.requirements.catalogue import catalogue
+    from conformance.authoring.catalogue import catalogue
 
     requirements = catalogue()
     chosen = [each for each in requirements.values() if name in (each.id, each.area)]

@@ -19,7 +19,7 @@ def check(target: str, **values: Any) -> None:
     """
     from conformance.engine.checking import check_target
     from conformance.engine.run import Run
-    from conformance.target import loading
+    from conformance.spec import loading
 
     with wrong_input_exits():
         lines, works = check_target(Run(loading.read(target), Options(**given(values))))

@@ -69,10 +69,10 @@ def client(context: click.Context, /, target: str | None, **values: Any) -> None
     with ExitStack() as stack:
         serving = [f"--contract={values['contract']}"] if values["contract"] else []
         reference = stack.enter_context(reference_server(serving)) if target is None else None
-        from conformance.client.bench import Invocation
-        from conformance.client.judging import client_run
-        from conformance.engine.launch import launch
-        from conformance.target import loading
+        from conformance.pytest_plugin.launch import launch
+        from conformance.spec import loading
+        from conformance.suites.client.harness import Invocation
+        from conformance.suites.client.suite import client_run
 
         invocation = Invocation(
             command, dict(os.environ), timeout or DEFAULT_SECONDS, stand_in=target is None

@@ -41,7 +41,7 @@ def run_options(*names: str) -> Callable[[_Command], _Command]:
 
 @contextmanager
 def wrong_input_exits() -> Iterator[None]:
-    from conformance.target.loading import TargetError
+    from conformance.spec.loading import TargetError
 
     try:
         yield

@@ -14,7 +14,7 @@ def diff(old: str, new: str) -> None:
     """
     from rich.console import Console
 
-    from conformance.reporting import baseline, difference, terminal
+    from conformance.report import baseline, difference, terminal
 
     try:
         found = difference.compare(baseline.load_report(old), baseline.load_report(new))

@@ -79,10 +79,10 @@ def gateway(context: click.Context, /, **values: Any) -> None:
             rerun += [f"--{name.replace('_', '-')}", str(values[name])]
 
     with reference_server([f"--{name}={values[name]}" for name in ("contract", "signature")]) as ready:
-        from conformance.engine.launch import launch
-        from conformance.gateway.judging import gateway_run
-        from conformance.gateway.settings import Settings
-        from conformance.target import loading
+        from conformance.pytest_plugin.launch import launch
+        from conformance.spec import loading
+        from conformance.suites.gateway.settings import Settings
+        from conformance.suites.gateway.suite import gateway_run
 
         own = {name: values[name] for name in _REPEATED if name not in ("contract", "signature")}
         written = ready()

@@ -16,11 +16,11 @@ from conformance.options import UsageError
 @click.option("--contract", metavar="NAME", help="A built-in contract, in place of what the document shows.")
 def init(openapi: str | None, base_url: str | None, contract: str | None) -> None:
     """Print a draft of a target file: from an OpenAPI document or, without one, a template."""
-    from conformance.contract.model import BUILT_IN
     from conformance.drafting.draft import draft, template
     from conformance.drafting.fetching import read_document
     from conformance.openapi.document import DocumentError
-    from conformance.target.model import check_address
+    from conformance.spec.contract import BUILT_IN
+    from conformance.spec.target import check_address
 
     with wrong_input_exits():
         if contract is not None and contract not in BUILT_IN:

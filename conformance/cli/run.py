@@ -56,9 +56,9 @@ def run(target: str | None, workers: int | None, tx: tuple[str, ...], **values: 
         reference = stack.enter_context(reference_server(serving)) if target is None else None
         # Importing makes many objects and no garbage; collecting among them only costs time.
         gc.disable()
-        from conformance.engine.launch import launch
         from conformance.engine.run import Run
-        from conformance.target import loading
+        from conformance.pytest_plugin.launch import launch
+        from conformance.spec import loading
 
         gc.freeze()
         gc.enable()

@@ -18,10 +18,10 @@ def sweep(target: str, run_id: str | None, **values: Any) -> None:
     Runs that are still going, and objects that the suite did not make, are left alone. Exits 3 if something
     stays.
     """
-    from conformance.engine import sweeping
     from conformance.engine.run import ledger_directory
-    from conformance.reporting.text import visible
-    from conformance.target import loading
+    from conformance.inventory import sweeping
+    from conformance.report.text import visible
+    from conformance.spec import loading
 
     options = Options(**given(values))
     directory = ledger_directory(options.ledger_dir)

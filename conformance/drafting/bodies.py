@@ -6,8 +6,8 @@ from typing import Any
 
 from conformance.drafting.schemas import Place, Schema, listed, plain
 from conformance.drafting.toml import literal, todo
-from conformance.scenario.identifiers import Markers
-from conformance.target.placeholders import escape
+from conformance.driver.identifiers import Markers
+from conformance.spec.placeholders import escape
 
 MAX_DEPTH = 5
 _NAMES = ("name", "title", "displayname", "label", "slug", "description", "comment", "note")

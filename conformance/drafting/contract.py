@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from conformance.contract.model import BUILT_IN, built_in
 from conformance.drafting import toml
 from conformance.drafting.collections import Collection
 from conformance.drafting.schemas import Place, Reading, Schema
+from conformance.spec.contract import BUILT_IN, built_in
 
 KEY_HEADER = r"(x-)?idempoten(cy|t)[-_]?(key|token)"
 _KEYS = ("error_key", "errno", "error_code", "code", "error_type", "type", "reason", "key")

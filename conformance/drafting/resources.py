@@ -7,9 +7,9 @@ from conformance.drafting import bodies, toml
 from conformance.drafting.collections import Collection, identifier, singular
 from conformance.drafting.contract import KEY_HEADER, ContractDraft, is_keyed, is_versioned
 from conformance.drafting.schemas import Place, Reading, Schema, plain
+from conformance.history.messages import FORM, JSON
 from conformance.openapi.paths import PARAMETER, segments
-from conformance.target.consistency import RESERVED
-from conformance.wire.messages import FORM, JSON
+from conformance.spec.consistency import RESERVED
 
 # Making or deleting one of these can lock people out, write to them, cost money or affect everyone.
 _RISKY = re.compile(

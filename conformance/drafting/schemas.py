@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from conformance.history.messages import FORM
 from conformance.openapi.document import Json
 from conformance.openapi.endpoints import Endpoint
-from conformance.wire.messages import FORM
 
 Place = tuple[str, ...]
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from conformance.target.consistency import TODO
+from conformance.spec.consistency import TODO
 
 
 def todo(what: str) -> str:

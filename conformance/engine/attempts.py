@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, Literal
 
+from conformance.authoring.api import Api
+from conformance.authoring.context import Site
+from conformance.authoring.draws import Draw
+from conformance.authoring.outcomes import NoEvidence, NothingToJudge, OutOfBudget, Unaffected, Violation
+from conformance.driver.controls import ControlBarrier
 from conformance.engine import evidence
 from conformance.engine.drawing import Example
 from conformance.engine.plan import Task
-from conformance.reporting.model import Cause, Finding, LegacyForm
-from conformance.requirements.draws import Draw
-from conformance.scenario import cleanup
-from conformance.scenario.api import Api
-from conformance.scenario.controls import Cohort
-from conformance.scenario.outcomes import NoEvidence, NothingToJudge, OutOfBudget, Unaffected, Violation
-from conformance.scenario.site import Site
-from conformance.wire.errors import Halted
+from conformance.errors import Halted
+from conformance.inventory import cleanup
+from conformance.report.model import Cause, Finding, LegacyForm
 
 # An example that took this long ran into a time limit, and would again.
 SLOW_EXAMPLE_SECONDS = 1.5
@@ -54,12 +54,12 @@ class Attempts:
         task: Task,
         case: Example,
         example: Example,
-        cohort: Cohort | None = None,
+        barrier: ControlBarrier | None = None,
         *,
         again: bool = False,
     ) -> Attempt:
         """`again`: an earlier try of this example was inconclusive."""
-        api, attempt, started = Api(self._site, task.resource, cohort), Attempt(), time.monotonic()
+        api, attempt, started = Api(self._site, task.resource, barrier), Attempt(), time.monotonic()
         try:
             violation = self._play(api, task, case, example, attempt)
             attempt.seconds = time.monotonic() - started

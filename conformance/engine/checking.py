@@ -5,14 +5,14 @@ import signal
 from collections.abc import Iterator
 from importlib import resources
 
+from conformance.authoring.context import Site
+from conformance.authoring.outcomes import NoEvidence
 from conformance.engine import evidence, housekeeping
 from conformance.engine.plan import Task
 from conformance.engine.run import Run, problems_of
 from conformance.engine.runner import cases_of
 from conformance.options import DEPTHS
-from conformance.reporting.text import visible
-from conformance.scenario.outcomes import NoEvidence
-from conformance.scenario.site import Site
+from conformance.report.text import visible
 
 
 def check_target(run: Run) -> tuple[list[str], bool]:

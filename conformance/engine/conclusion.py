@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterable
 
-from conformance.contract.model import Contract
+from conformance.authoring.catalogue import catalogue
 from conformance.options import Options
-from conformance.reporting import baseline
-from conformance.reporting.model import Cause, Finding, LegacyForm, Report, Result
-from conformance.requirements.catalogue import catalogue
+from conformance.report import baseline
+from conformance.report.model import Cause, Finding, LegacyForm, Report, Result
+from conformance.spec.contract import Contract
 
 
 def mark_violated(result: Result, finding: Finding) -> None:

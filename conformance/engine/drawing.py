@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from conformance.requirements.catalogue import Requirement
-from conformance.requirements.draws import Draw
-from conformance.scenario.parameters import HYPOTHESIS_LOCK
-from conformance.target.model import Values
+from conformance.authoring.catalogue import Requirement
+from conformance.authoring.draws import Draw
+from conformance.driver.parameters import HYPOTHESIS_LOCK
+from conformance.spec.target import Values
 
 POOL_SIZES = {"quick": 4, "standard": 24, "deep": 240}
 Example = Mapping[str, Any]

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from conformance.reporting import model
-from conformance.scenario.parameters import Shape
-from conformance.scenario.site import Site
-from conformance.wire.messages import Exchange
-from conformance.wire.refusals import is_success
+from conformance.authoring.context import Site
+from conformance.driver.parameters import Shape
+from conformance.history.messages import Exchange
+from conformance.history.outcomes import is_success
+from conformance.report import model
 
 MAX_EXCHANGES = 24
 OPENING_EXCHANGES = 3
@@ -49,7 +49,7 @@ def finding(
     )
 
 
-def _record(site: Site, exchange: Exchange, start: float) -> model.Exchange:
+def _record(site: Site, exchange: Exchange, start: float) -> model.ShownExchange:
     contract = site.target.contract
 
     def optional(selector: str | None) -> str | None:
@@ -63,7 +63,7 @@ def _record(site: Site, exchange: Exchange, start: float) -> model.Exchange:
         }
         return site.redactor.headers(shortened)
 
-    return model.Exchange(
+    return model.ShownExchange(
         caller=exchange.caller,
         method=exchange.method,
         url=clean(site, exchange.url, MAX_REQUEST_TEXT),

@@ -7,20 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from conformance.authoring.api import Api
+from conformance.authoring.context import Site
+from conformance.authoring.outcomes import NoEvidence
 from conformance.engine import evidence
-from conformance.scenario import cleanup
-from conformance.scenario.api import Api
-from conformance.scenario.objects import Entry
-from conformance.scenario.outcomes import NoEvidence
-from conformance.scenario.site import Site
-from conformance.target.operations import Step
-from conformance.target.placeholders import slots
-from conformance.wire.redaction import SECRET_NAME
+from conformance.history.redaction import SECRET_NAME
+from conformance.inventory import cleanup
+from conformance.inventory.holdings import Entry
+from conformance.spec.operations import SetupStep
+from conformance.spec.placeholders import slots
 
 MAX_PASSES = 100
 
 
-def take_step(site: Site, index: int, step: Step, undo_later: list[int]) -> None:
+def take_step(site: Site, index: int, step: SetupStep, undo_later: list[int]) -> None:
     exchange = site.require(step, f"setup.{index}")
     values = {name: exchange.select(selector) for name, selector in step.capture.items()}
     found = {name: value for name, value in values.items() if type(value) in (str, int) and value != ""}

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from conformance.contract.areas import AREAS, COMMAND_AREAS
+from conformance.authoring.catalogue import Requirement, catalogue
+from conformance.authoring.context import Site
+from conformance.authoring.needs import Subject
 from conformance.options import Options, UsageError
-from conformance.reporting.model import WHOLE_TARGET, Result
-from conformance.requirements.catalogue import Requirement, catalogue
-from conformance.requirements.needs import Subject
-from conformance.scenario.site import Site
-from conformance.target.consistency import suggestion
-from conformance.target.loading import Source, TargetError
-from conformance.target.model import Target
+from conformance.report.model import WHOLE_TARGET, Result
+from conformance.spec.areas import AREAS, COMMAND_AREAS
+from conformance.spec.consistency import suggestion
+from conformance.spec.loading import Source, TargetError
+from conformance.spec.target import Target
 
 EXAMPLES = {"quick": 1, "standard": 6, "deep": 60}
 ROUNDS_OF_CASES = {"quick": 1, "standard": 1, "deep": 6}

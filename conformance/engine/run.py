@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from conformance import __version__
-from conformance.engine import conclusion, evidence, housekeeping, plan, sweeping
-from conformance.engine.rehearsal import rehearse
+from conformance.authoring.catalogue import catalogue
+from conformance.authoring.context import Site
+from conformance.authoring.outcomes import NoEvidence
+from conformance.driver.identifiers import new_run_id
+from conformance.engine import conclusion, evidence, housekeeping, plan
+from conformance.engine.accumulator import TaskResult
+from conformance.engine.preflight import rehearse
 from conformance.engine.runner import STOPPED, Runner
-from conformance.engine.tally import Judgement
-from conformance.openapi import source as openapi
+from conformance.inventory import ledger, sweeping
 from conformance.options import Options, UsageError
-from conformance.reporting import baseline, model, verdict
-from conformance.requirements.catalogue import catalogue
-from conformance.scenario.identifiers import new_run_id
-from conformance.scenario.outcomes import NoEvidence
-from conformance.scenario.site import Site
-from conformance.target.loading import Source
-from conformance.wire import ledger
-from conformance.wire.callers import check_auth
+from conformance.report import baseline, model, verdict
+from conformance.spec.loading import Source
+from conformance.suites.openapi import source as openapi
+from conformance.transport.authentication import check_auth
 
 
 def ledger_directory(chosen: str | None) -> Path:
@@ -82,7 +82,7 @@ class Run:
         self.abandoned: dict[str, str] = {}
         """Why a task, by its name, will never report."""
         self._amend = amend
-        self._judgements: dict[str, Judgement] = {}
+        self._judgements: dict[str, TaskResult] = {}
         self._watched: dict[str, model.Finding] = {}
         self._steps_to_undo: list[int] = []
         self._runner: Runner | None = None
@@ -115,7 +115,7 @@ class Run:
         self._runner = self._runner or Runner(self.site, self.options, self.tasks)
         return self._runner
 
-    def record(self, judgement: Judgement) -> model.Result:
+    def record(self, judgement: TaskResult) -> model.Result:
         """Returns the task's result, as far as it is known by now."""
         result = judgement.result
         name = f"{result.id}[{result.subject}]"
@@ -139,7 +139,7 @@ class Run:
                 self._runner.close()
             if workers_lost:
                 self.switch_controls_off()
-        inherited: list[ledger.Debts] = []
+        inherited: list[ledger.Pending] = []
         if workers_lost:
             with sweeping.ledgers_of(ledger_directory(self.options.ledger_dir), site.run) as (inherited, _):
                 site.unsettled += sweeping.entries_in(inherited)
@@ -215,9 +215,9 @@ class Run:
             conclusion.mark_violated(results[name], finding)
         return list(results.values())
 
-    def _identity(self) -> model.Run:
+    def _identity(self) -> model.RunInfo:
         target, options = self.target, self.options
-        return model.Run(
+        return model.RunInfo(
             id=self.site.run,
             command=options.command,
             suite_version=__version__,

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
+from conformance.authoring.api import Api
+from conformance.authoring.context import Site
+from conformance.authoring.outcomes import NoEvidence
+from conformance.driver.controls import ControlBarrier
 from conformance.engine import evidence
+from conformance.engine.accumulator import Accumulator, TaskResult
 from conformance.engine.attempts import SLOW_EXAMPLE_SECONDS, Attempt, Attempts
 from conformance.engine.drawing import Drawing, Example
 from conformance.engine.plan import Task
-from conformance.engine.tally import Judgement, Tally
 from conformance.options import Options
-from conformance.scenario.api import Api
-from conformance.scenario.controls import Cohort
-from conformance.scenario.outcomes import NoEvidence
-from conformance.scenario.site import Site
 
 INTERRUPTED = "the run was interrupted"
 STOPPED = "the run was stopped"
@@ -23,7 +23,7 @@ QUICK_CASES = 3
 SHRINK_REQUESTS = 200
 SHRINK_SECONDS = 5
 ONE_SHOT_CONTROLS = {"advance_clock", "restart"}
-Job = tuple[Tally, int, int]
+Job = tuple[Accumulator, int, int]
 """A task's tally, the index of a case, and the number of an example."""
 
 
@@ -52,7 +52,7 @@ class Runner:
         self._drawing = Drawing(options.seed, options.depth, site.target.values)
         self._width = min(options.concurrency, site.budget.lanes or options.concurrency)
         self._pool = ThreadPoolExecutor(self._width, thread_name_prefix="example")
-        self._tallies: dict[str, Tally] = {}
+        self._tallies: dict[str, Accumulator] = {}
         self._futures: dict[str, list[Future[None]]] = {}
         self._failed: set[str] = set()
 
@@ -68,9 +68,9 @@ class Runner:
         for task in ready:
             self._futures[task.name] = [self._pool.submit(self._run, job) for job in jobs[task]]
 
-    def judge(self, task: Task) -> Judgement:
+    def judge(self, task: Task) -> TaskResult:
         if task.settled:
-            return Judgement(result=task.settled)
+            return TaskResult(result=task.settled)
         if task.exclusive and task.name not in self._tallies:
             self._run_alone([other for other in self._tasks if other.requirement is task.requirement])
         self.start([task])
@@ -78,7 +78,7 @@ class Runner:
             future.result()
         tally = self._tallies[task.name]
         if tally.failure and tally.failure.attempt.outcome == "unaffected" and self._affected_elsewhere(task):
-            return Judgement(
+            return TaskResult(
                 result=task.result("inapplicable", reason="the control affects other resources only")
             )
         if tally.failure:
@@ -95,37 +95,37 @@ class Runner:
         self._pool.shutdown()
         self._site.switchboard.release()
 
-    def _open(self, task: Task) -> Tally:
+    def _open(self, task: Task) -> Accumulator:
         try:
-            tally = Tally(task, cases_of(self._site, task))
+            tally = Accumulator(task, cases_of(self._site, task))
         except Exception as error:
-            tally = Tally(task, [])
+            tally = Accumulator(task, [])
             why = str(error) if isinstance(error, NoEvidence) else f"the requirement crashed: {error!r}"
             tally.stopped = evidence.clean(self._site, why)
         self._tallies[task.name] = tally
         return tally
 
-    def _jobs(self, tally: Tally) -> list[Job]:
+    def _jobs(self, tally: Accumulator) -> list[Job]:
         cases = len(tally.cases)
         return [
             (tally, number % cases, number)
             for number in range(tally.task.examples(cases, self._depth) if cases else 0)
         ]
 
-    def _try(self, job: Job, cohort: Cohort | None = None, *, again: bool = False) -> bool:
+    def _try(self, job: Job, barrier: ControlBarrier | None = None, *, again: bool = False) -> bool:
         """Whether the job is finished with, or else deserves one more try."""
         tally, case, number = job
         try:
             if tally.decided and (self._site.budget.capped or not tally.may_show_more(case)):
                 return True
             example = self._drawing.example(tally.task.requirement, tally.task.subject, number)
-            attempt = self._attempts.run(tally.task, tally.cases[case], example, cohort, again=again)
+            attempt = self._attempts.run(tally.task, tally.cases[case], example, barrier, again=again)
         except Exception as error:
             tally.stopped = evidence.clean(self._site, f"the suite crashed: {error!r}")
             return True
         finally:
-            if cohort:
-                cohort.leave()
+            if barrier:
+                barrier.leave()
         tally.observe(attempt)
         if attempt.outcome == "inconclusive" and not again and attempt.worth_retrying:
             return False
@@ -150,7 +150,9 @@ class Runner:
         unfinished: list[Job] = []
         for start in range(0, len(jobs), self._width):
             batch = jobs[start : start + self._width]
-            finished = list(self._pool.map(partial(self._try, cohort=Cohort(len(batch)), again=again), batch))
+            finished = list(
+                self._pool.map(partial(self._try, barrier=ControlBarrier(len(batch)), again=again), batch)
+            )
             unfinished += [job for job, done in zip(batch, finished, strict=True) if not done]
         return unfinished
 
@@ -158,7 +160,7 @@ class Runner:
         others = (self._tallies[other.name] for other in self._tasks if other.requirement is task.requirement)
         return any(not tally.failure or tally.failure.attempt.outcome != "unaffected" for tally in others)
 
-    def _shrink(self, tally: Tally) -> None:
+    def _shrink(self, tally: Accumulator) -> None:
         failure, requirement = tally.failure, tally.task.requirement
         assert failure is not None
         # One minimal example explains a fault; its echoes on other subjects and requirements need none.
@@ -178,8 +180,8 @@ class Runner:
             nonlocal requests
             if requests >= SHRINK_REQUESTS or time.monotonic() > deadline or self._site.sender.halt_reason:
                 return None
-            cohort = Cohort(1) if tally.task.exclusive else None
-            attempt: Attempt = self._attempts.run(tally.task, failure.case, example, cohort, again=True)
+            barrier = ControlBarrier(1) if tally.task.exclusive else None
+            attempt: Attempt = self._attempts.run(tally.task, failure.case, example, barrier, again=True)
             tally.observe(attempt)
             requests += max(1, attempt.requests)
             if attempt.outcome == "violation":

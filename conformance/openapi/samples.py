@@ -14,9 +14,9 @@ from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
 from schemathesis.core import NotSet
 
+from conformance.history.messages import FORM
 from conformance.openapi.endpoints import Endpoint
-from conformance.target.placeholders import map_strings
-from conformance.wire.messages import FORM
+from conformance.spec.placeholders import map_strings
 
 MAX_SYSTEMATIC = 2000
 RANDOM_DRAWS = {"quick": 0, "standard": 0, "deep": 25}

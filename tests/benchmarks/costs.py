@@ -5,9 +5,9 @@ from collections import defaultdict
 from importlib import resources
 from unittest import mock
 
+from conformance.authoring.context import Site
 from conformance.engine.attempts import Attempts
 from conformance.options import DEPTHS
-from conformance.scenario.site import Site
 from tests.support import served
 
 

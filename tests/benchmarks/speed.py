@@ -11,10 +11,10 @@ from pathlib import Path
 
 import httpx
 
-from conformance.reporting import page
-from conformance.reporting.model import Report
+from conformance.report import page
+from conformance.report.model import Report
 from tests.benchmarks.harness import TOOLS, median, schemathesis, suite, timed
-from tests.gateway import mock
+from tests.suites.gateway import mock
 from tests.support import served
 
 REPEATS = 3

@@ -1,0 +1,1 @@
+"""What a requirement is written with."""

@@ -1,1 +1,0 @@
-"""What an API promises, as data."""

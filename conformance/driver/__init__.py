@@ -1,0 +1,1 @@
+"""Turning a resource's operations into requests, and recording what they get."""

@@ -1,1 +1,0 @@
-"""The catalogue: one module for each area, one function for each promise."""

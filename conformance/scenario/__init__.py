@@ -1,1 +1,0 @@
-"""What a requirement works with: callers, objects, controls and expectations."""

@@ -1,0 +1,1 @@
+"""The target file and its contract, as data."""

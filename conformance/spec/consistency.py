@@ -1,0 +1,142 @@
+"""Checks that span several settings of a target file."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from conformance.spec.contract import Carrier
+from conformance.spec.operations import SAFE_METHODS, Action, Operation
+from conformance.spec.placeholders import DRAWN, Slot, leaves, slots
+from conformance.spec.target import Resource, Switch, Target
+
+RESERVED = {"marker", "id", "key", "run", "environment", "seconds", *DRAWN}
+TODO = "TODO:"
+Problem = tuple[str, str]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def unfinished(document: dict[str, Any]) -> Iterator[Problem]:
+    """What a draft has left for the user to fill in."""
+    for location, leaf in leaves(document):
+        if isinstance(leaf, str) and leaf.startswith(TODO) and location[0] not in ("skip", "waivers"):
+            yield ".".join(map(str, location)), f"replace this TODO with{leaf.removeprefix(TODO)}"
+
+
+def problems(target: Target) -> Iterator[Problem]:
+    """Each wrong setting, with what is wrong."""
+    captured = {"run"}
+    for index, step in enumerate(target.setup):
+        yield from _action(target, f"setup.{index}", step, captured | set(target.parents))
+        captured |= set(step.capture)
+        if step.undo:
+            yield from _action(target, f"setup.{index}.undo", step.undo, captured | set(target.parents))
+        for name in RESERVED & set(step.capture):
+            yield f"setup.{index}.capture.{name}", f"{{{name}}} is a built-in placeholder; use another name"
+    for name in RESERVED & set(target.parents):
+        yield f"parents.{name}", f"{{{name}}} is a built-in placeholder; use another name"
+    shared = target.model_dump(include={"callers", "parents", "headers"}, mode="json")
+    yield from _placeholders("", slots(shared), captured)
+    yield from _same_credentials(target)
+
+    known = captured | set(target.parents)
+    for name, resource in target.resources.items():
+        yield from _resource(target, f"resources.{name}", resource, known)
+    for name, operation in target.legacy.items():
+        yield from _placeholders(f"legacy.{name}.", operation.slots, known | {"marker", *DRAWN})
+        if operation.method not in SAFE_METHODS and not operation.uses("marker"):
+            yield f"legacy.{name}", "a write must name something absent: use {marker} in it"
+    for name, control in target.controls:
+        given = {"environment"} if name.startswith("environment") else set()
+        if isinstance(control, Action):
+            given = {"seconds"} if name == "advance_clock" else set()
+            yield from _action(target, f"controls.{name}", control, known | given)
+        elif isinstance(control, Switch):
+            yield from _action(target, f"controls.{name}.on", control.on, known | given)
+            yield from _action(target, f"controls.{name}.off", control.off, known | given)
+            for unknown in set(control.resources or []) - set(target.resources):
+                yield f"controls.{name}.resources", _no_resource(target, unknown)
+    for index, waiver in enumerate(target.waivers):
+        if waiver.resource and waiver.resource not in target.resources:
+            yield f"waivers.{index}.resource", _no_resource(target, waiver.resource)
+    if target.tls.key and not target.tls.cert:
+        yield "tls.key", "a key needs its certificate, in tls.cert"
+
+
+def _no_resource(target: Target, name: str) -> str:
+    return f"there is no resource {name!r}{suggestion(name, target.resources)}"
+
+
+def _same_credentials(target: Target) -> Iterator[Problem]:
+    # One account under two names would be reported as a leak between accounts.
+    names = list(target.callers)
+    for index, name in enumerate(names):
+        for earlier in names[:index]:
+            if target.callers[name] == target.callers[earlier] and "owner" in (name, earlier):
+                yield f"callers.{name}", f"these are the credentials of {earlier}; it must be another account"
+
+
+def _placeholders(prefix: str, found: list[Slot], known: set[str]) -> Iterator[Problem]:
+    for slot in found:
+        setting = prefix + ("request" if slot.location == ("path",) else str(slot))
+        if slot.name not in known:
+            hint = suggestion(slot.name, known) or f"; known here: {', '.join(sorted(known))}"
+            yield setting, f"unknown placeholder {{{slot.name}}}{hint}"
+        elif problem := slot.problem():
+            yield setting, problem
+
+
+def _action(target: Target, setting: str, action: Action, known: set[str]) -> Iterator[Problem]:
+    yield from _placeholders(f"{setting}.", action.slots, known)
+    if action.caller and action.caller not in target.callers:
+        yield f"{setting}.caller", f"{action.caller} is not under [callers]"
+
+
+def _resource(target: Target, setting: str, resource: Resource, known: set[str]) -> Iterator[Problem]:
+    known = known | {"marker", *DRAWN}
+    for name, operation in resource.operations().items():
+        extra = {"create": {"key"}, "list": set()}.get(name, {"id"})
+        yield from _placeholders(f"{setting}.{name}.", operation.slots, known | extra)
+        addressed = operation.uses("id") or operation.uses("marker")
+        harmless = name == "list" or (name.startswith("probes") and operation.method in SAFE_METHODS)
+        if name != "create" and not harmless and not addressed:
+            yield f"{setting}.{name}", "this must name its object with {id}, or it could touch any other"
+        if name in ("update", "delete", "redeploy") and resource.id and not operation.uses("id"):
+            in_address = any(s.name == "marker" and s.location[0] != "json" for s in operation.slots)
+            if addressed and not in_address:
+                yield f"{setting}.{name}", "this must name its object with {id}, or it could touch any other"
+    for name, changes in (("invalid", resource.invalid), ("variations", resource.variations)):
+        for index, parts in enumerate(changes):
+            yield from _placeholders(f"{setting}.{name}.{index}.", parts.slots, known | {"key"})
+            if not parts.templates:
+                yield f"{setting}.{name}.{index}", "give the json, form, body, query or headers that differs"
+            elif name == "variations" and not resource.create.replacing(parts).uses("marker"):
+                yield f"{setting}.{name}.{index}", "a valid create must still hold {marker}"
+    for index, probe in enumerate(resource.probes):
+        if probe.caller not in target.callers:
+            yield f"{setting}.probes.{index}.caller", f"{probe.caller} is not under [callers]"
+    if not resource.create.uses("marker"):
+        yield f"{setting}.create", "this must hold {marker}, by which the suite knows its own objects"
+    if (resource.ready or resource.gone) and not resource.read:
+        yield f"{setting}.read", "ready and gone are judged on a read, so read is required"
+    for area in set(resource.areas or []) - set(target.contract.areas) - {"schema"}:
+        if area in ("versions", "deployment") and not getattr(target.contract, area):
+            yield f"{setting}.areas", f"the contract does not describe {area}"
+
+    contract = target.contract
+    yield from _carried(f"{setting}.create", resource.create, contract.idempotency.key)
+    if resource.update and contract.versions:
+        yield from _carried(f"{setting}.update", resource.update, contract.versions.send)
+    keyed = contract.idempotency.key or resource.create.uses("key")
+    if "idempotency" in contract.areas and not keyed and "idempotency" in (resource.areas or contract.areas):
+        yield "contract.idempotency.key", 'say where the key travels, as in { header = "Idempotency-Key" }'
+
+
+def _carried(setting: str, operation: Operation, carrier: Carrier | None) -> Iterator[Problem]:
+    if carrier and carrier.json_path and operation.has_body and not isinstance(operation.json_body, dict):
+        yield setting, f"the contract puts {carrier.json_path} in a JSON object, and this body is not one"
+    if carrier and carrier.form and operation.has_body and operation.form is None:
+        yield setting, f"the contract puts {carrier.form} in a form, and this body is not one"

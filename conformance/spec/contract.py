@@ -1,0 +1,221 @@
+"""The contract: where things travel and how each refusal looks."""
+
+import re
+import string
+import tomllib
+from importlib import resources
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from conformance.spec.areas import Area
+from conformance.spec.selectors import Selector
+
+BUILT_IN = ("apinizer", "alibaba", "ietf", "stripe")
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+PRINTABLE_ASCII = string.digits + string.ascii_letters + string.punctuation + " "
+
+RefusalName = Literal[
+    "bad_request",
+    "unauthorized",
+    "license_expired",
+    "module_disabled",
+    "api_disabled",
+    "permission_denied",
+    "not_found",
+    "unavailable",
+    "throttled",
+    "key_missing",
+    "key_invalid",
+    "key_in_flight",
+    "key_completed",
+    "key_mismatch",
+    "stale_version",
+    "nonce_reused",
+    "stale_timestamp",
+    "bad_signature",
+]
+Status = Annotated[int, Field(ge=200, le=599)] | Literal["4xx", "5xx"]
+
+
+class Table(BaseModel):
+    """A TOML table in which a misspelt key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value or a list of them, as a list."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+class Carrier(Table):
+    """Where a value travels in a request. `json` is a dotted path."""
+
+    header: str | None = None
+    query: str | None = None
+    form: str | None = None
+    json_path: str | None = Field(None, alias="json")
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if sum(bool(name) for name in (self.header, self.query, self.form, self.json_path)) != 1:
+            raise ValueError(
+                'give exactly one of header, query, form and json, as in { header = "If-Match" }'
+            )
+        if self.header and not HEADER_NAME.fullmatch(self.header):
+            raise ValueError(f"{self.header!r} is not a header name")
+        return self
+
+
+class Refusal(Table):
+    """How one cause is reported."""
+
+    status: list[Status] = Field(min_length=1)
+    key: list[str] = []
+    """Left out: any key, provided that it is stable."""
+    when: Selector | None = None
+    """A further condition on the answer."""
+
+    @field_validator("status", mode="before", json_schema_input_type=Status | list[Status])
+    @classmethod
+    def _statuses(cls, value: Any) -> list[Any]:
+        return as_list(value)
+
+    @field_validator("key", mode="before", json_schema_input_type=str | int | list[str | int])
+    @classmethod
+    def _keys(cls, value: Any) -> list[Any]:
+        return [str(key) if type(key) is int else key for key in as_list(value)]
+
+    def allows_status(self, status: int) -> bool:
+        return status in self.status or f"{status // 100}xx" in self.status
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (" or ".join(map(str, self.status)), " or ".join(self.key))))
+
+
+class Errors(Table):
+    key: Selector | None = None
+    message: Selector | None = None
+    correlation: Selector | None = None
+    when: Selector | None = None
+    """True of a refusal that comes with a 2xx status."""
+
+
+class Idempotency(Table):
+    key: Carrier | None = None
+    key_format: Literal["bare", "quoted", "uuid"] = "bare"
+    key_max_length: int | None = Field(None, ge=16, le=4096)
+    key_case_sensitive: bool = False
+    key_alphabet: str | None = Field(None, pattern=r"^[ -~]{2,}$")
+    """Every character that a key may hold, or "ascii" for all printable ones."""
+    required: bool = False
+    completed: Literal["conflict", "replay"] = "replay"
+    retention_hours: float | None = Field(None, gt=0)
+    stores_failures: bool = False
+    """A server error is kept as the key's result."""
+
+    @property
+    def characters(self) -> str | None:
+        return PRINTABLE_ASCII if self.key_alphabet == "ascii" else self.key_alphabet
+
+
+class Versions(Table):
+    read: Selector
+    send: Carrier
+    on_delete: bool = False
+    """A delete honours the version too."""
+
+
+class Words(Table):
+    synced: str = "SYNCED"
+    degraded: str = "DEGRADED"
+    pending: str = "PENDING"
+
+
+class Deployment(Table):
+    status: Selector
+    words: Words = Field(default_factory=Words)
+    failures: Selector
+    """Yields a list of {environment, reason}."""
+
+
+class Contract(Table):
+    extends: Literal["apinizer", "alibaba", "ietf", "stripe"] | None = None
+    areas: list[Area] = []
+    errors: Errors = Field(default_factory=Errors)
+    idempotency: Idempotency = Field(default_factory=Idempotency)
+    versions: Versions | None = None
+    deployment: Deployment | None = None
+    refusals: dict[RefusalName, Refusal] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, given: Any) -> Any:
+        table = {"extends": given} if isinstance(given, str) else given
+        if not isinstance(table, dict):
+            return table
+        name = table.get("extends")
+        if name is not None and name not in BUILT_IN:
+            raise ValueError(f"{name!r} is not a built-in contract; those are {', '.join(BUILT_IN)}")
+        base = built_in(name) if name else {}
+        merged = base | {
+            section: base[section] | value if isinstance(value, dict) and section in base else value
+            for section, value in table.items()
+            if section != "areas"
+        }
+        implied = dict.fromkeys(base.get("areas", []) + _implied_areas(table, own=not name))
+        return merged | {"areas": table.get("areas", list(implied))}
+
+    @model_validator(mode="after")
+    def _areas_are_described(self) -> Self:
+        lacking = {
+            "errors": None if self.errors.key else "errors.key",
+            "versions": None if self.versions else "versions.read and versions.send",
+            "deployment": None if self.deployment else "deployment.status and deployment.failures",
+        }
+        for area in self.areas:
+            if lacking.get(area):
+                raise ValueError(f"areas includes {area}, which needs {lacking[area]}")
+        for name, refusal in self.refusals.items():
+            if refusal.key and not self.errors.key:
+                raise ValueError(f"refusals.{name} names a key, which needs errors.key")
+        if not self.areas:
+            raise ValueError('this contract promises nothing; set extends, or areas such as ["masking"]')
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.extends or "custom"
+
+    def refusal(self, name: RefusalName) -> Refusal:
+        """The contract's entry, or any client error where it has none."""
+        return self.refusals.get(name) or Refusal(status=["4xx"])
+
+
+def built_in(name: str) -> dict[str, Any]:
+    source = resources.files("conformance.spec") / "builtin" / f"{name}.toml"
+    return tomllib.loads(source.read_text(encoding="utf-8"))
+
+
+def _implied_areas(table: dict[str, Any], *, own: bool) -> list[str]:
+    """Without `areas`, whatever a contract describes it also promises."""
+    errors, refusals = table.get("errors"), table.get("refusals")
+    named = set(refusals) if isinstance(refusals, dict) else set()
+    keyed = isinstance(errors, dict) and "key" in errors
+    described = {
+        "errors": keyed,
+        "access": own and named & {"license_expired", "module_disabled", "api_disabled", "permission_denied"},
+        "masking": own and "not_found" in named,
+        "retry": "idempotency" in table,
+        "idempotency": "idempotency" in table,
+        "versions": "versions" in table,
+        "deployment": "deployment" in table,
+        "signing": named & {"nonce_reused", "stale_timestamp", "bad_signature"},
+        "schema": keyed,
+    }
+    return [area for area, present in described.items() if present]

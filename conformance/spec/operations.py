@@ -1,0 +1,190 @@
+"""Operations: the requests and commands that a target file describes."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, GetJsonSchemaHandler, JsonValue, field_validator, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+from conformance.spec.contract import HEADER_NAME, Carrier, RefusalName, Table
+from conformance.spec.placeholders import DRAWN, Slot, slots
+from conformance.spec.selectors import ItemSelector, Selector
+
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+CallerName = Literal["owner", "peer", "reader", "outsider"]
+Scalar = str | bool | int | float
+
+
+def header_text(value: str) -> str:
+    # A secret read from a file often ends in a line break, which no header can hold.
+    value = value.strip()
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+        raise ValueError("a header cannot hold a line break or a control character")
+    return value
+
+
+def _check_headers(headers: dict[str, str | int]) -> dict[str, str | int]:
+    for name in headers:
+        if not HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not a header name")
+    return {name: header_text(str(value)) for name, value in headers.items()}
+
+
+Headers = Annotated[dict[str, str | int], AfterValidator(_check_headers)]
+Fields = dict[str, Scalar | list[Scalar]]
+
+
+class Parts(Table):
+    """What a request carries beside its method and path."""
+
+    json_body: JsonValue = Field(None, alias="json")
+    form: Fields | None = None
+    body: str | None = None
+    query: Fields | None = None
+    headers: Headers | None = None
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if sum(part is not None for part in (self.json_body, self.form, self.body)) > 1:
+            raise ValueError("give only one of json, form and body")
+        return self
+
+    @cached_property
+    def templates(self) -> dict[str, Any]:
+        """The parts that are given, under their names in the file."""
+        given: dict[str, Any] = {"json": self.json_body, "form": self.form, "body": self.body}
+        given |= {"query": self.query, "headers": self.headers}
+        return {name: part for name, part in given.items() if part is not None}
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        return slots(self.templates)
+
+    @cached_property
+    def drawn(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.name in DRAWN]
+
+    @property
+    def has_body(self) -> bool:
+        return any(name in self.templates for name in ("json", "form", "body"))
+
+    def uses(self, name: str) -> bool:
+        return any(slot.name == name for slot in self.slots)
+
+
+class _Request(Parts):
+    """Written as a table, or as "METHOD /path" alone."""
+
+    request: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_line(cls, given: Any) -> Any:
+        return {"request": given} if isinstance(given, str) else given
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "string"}, handler(schema)]}
+
+    @field_validator("request")
+    @classmethod
+    def _method_and_path(cls, line: str) -> str:
+        method, address = [*line.split(None, 1), "", ""][:2]
+        if method.upper() not in METHODS or not address.startswith(("/", "http://", "https://")):
+            raise ValueError('write a method and a path, as in "GET /things/{id}"')
+        return f"{method.upper()} {address.strip()}"
+
+    @cached_property
+    def method(self) -> str:
+        return self.request.partition(" ")[0]
+
+    @cached_property
+    def path(self) -> str:
+        return self.request.partition(" ")[2]
+
+    @cached_property
+    def templates(self) -> dict[str, Any]:
+        return {"path": self.path} | super().templates
+
+
+class Operation(_Request):
+    """A request to the target."""
+
+    request: str
+
+    @model_validator(mode="after")
+    def _stays_on_target(self) -> Self:
+        if not self.path.startswith("/"):
+            raise ValueError("give a path, which is joined to base_url, and not a whole address")
+        return self
+
+    def replacing(self, parts: Parts) -> "Operation":
+        """This operation with the given parts in place of its own."""
+        own = {name: part for name, part in self.templates.items() if name != "path"}
+        if parts.has_body:
+            own = {name: part for name, part in own.items() if name in ("query", "headers")}
+        return Operation.model_validate(own | parts.templates | {"request": self.request})
+
+
+class ListOperation(Operation):
+    items: Selector = "body"
+    id: ItemSelector | None = None
+    """The id within one item, where it is not found under the resource's own selector."""
+    next: Selector | None = None
+    """The next page's address or, with `cursor`, its token."""
+    cursor: Carrier | None = None
+    page: Carrier | None = None
+    """Carries a page number, which rises until a page is empty."""
+    first_page: int = Field(1, ge=0, le=1)
+    offset: Carrier | None = None
+    """Carries the number of items already read."""
+    lag: float = Field(0, ge=0, le=600)
+    """Seconds by which the list may trail a write, if more than the suite observes."""
+
+    @model_validator(mode="after")
+    def _one_way_to_page(self) -> Self:
+        if self.cursor and not self.next:
+            raise ValueError("cursor needs next, the selector of the next page's token")
+        if sum(way is not None for way in (self.next, self.page, self.offset)) > 1:
+            raise ValueError("give only one of next, page and offset")
+        return self
+
+
+class DeclaredProbe(Operation):
+    """A further request that must be refused."""
+
+    refusal: RefusalName
+    caller: CallerName = "owner"
+
+
+class Action(_Request):
+    """A request or a command that changes the target's state."""
+
+    command: list[str] | None = Field(None, min_length=1)
+    caller: CallerName | None = None
+
+    @model_validator(mode="after")
+    def _request_or_command(self) -> Self:
+        if bool(self.request) == bool(self.command):
+            raise ValueError("give either request or command")
+        if self.caller and not self.path.startswith("/"):
+            raise ValueError("a caller's credentials go only to a path under base_url")
+        return self
+
+    @cached_property
+    def templates(self) -> dict[str, Any]:
+        return {"command": self.command} if self.command else super().templates
+
+
+class SetupStep(Action):
+    """Done once before a run."""
+
+    capture: dict[str, Selector] = {}
+    """Values of the answer, usable as placeholders from then on."""
+    undo: Action | None = None
+    """Done after the run, if this step succeeded."""

@@ -1,0 +1,257 @@
+"""The model of a target file."""
+
+import datetime
+import string
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from conformance.spec.areas import Area
+from conformance.spec.callers import CallerSpec
+from conformance.spec.contract import Contract, Table
+from conformance.spec.operations import (
+    Action,
+    CallerName,
+    DeclaredProbe,
+    Headers,
+    ListOperation,
+    Operation,
+    Parts,
+    SetupStep,
+)
+from conformance.spec.placeholders import MAX_TEXT_LENGTH
+from conformance.spec.selectors import Selector
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Reason = Annotated[str, Field(pattern=r"\S")]
+
+
+def check_address(address: str) -> str:
+    parts = urlsplit(address.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.netloc or parts.port == 0:
+        raise ValueError("write an address that starts with http:// or https://")
+    if parts.username or parts.query or parts.fragment:
+        raise ValueError("the address cannot hold credentials or a query; put those under [callers]")
+    return parts.geturl().rstrip("/")
+
+
+class Parent(Table):
+    value: str | int
+    absent: str | int | None = None
+    """A well-formed value that names nothing. Left out: one of the same shape as `value`."""
+    outsider: str | int | None = None
+    """Another parent, in which the outsider may read."""
+
+
+class Resource(Table):
+    areas: list[Area] | None = None
+    create: Operation
+    id: Selector | None = None
+    """Left out: the id is the marker."""
+    read: Operation | None = None
+    listing: ListOperation | None = Field(None, alias="list")
+    update: Operation | None = None
+    delete: Operation | None = None
+    redeploy: Operation | None = None
+    children: list[Operation] = []
+    invalid: list[Parts] = []
+    variations: list[Parts] = []
+    """Valid creates that differ in more than a drawn value; each replaces that part of create."""
+    replayed: list[Selector] = []
+    """Values beside the id that a replay must repeat."""
+    probes: list[DeclaredProbe] = []
+    secret: Selector | None = None
+    unique: bool = False
+    """Two objects cannot have the same name."""
+    absent_id: str | int | None = None
+    ready: Selector | None = None
+    """True of a read once the object can be changed and deleted."""
+    gone: Selector | None = None
+    """True of a read once a deleted object is gone, where the API goes on showing it."""
+
+    @property
+    def named_in_path(self) -> bool:
+        """Then another marker makes another endpoint, where a used key may start a new operation."""
+        return "{marker}" in self.create.path
+
+    def operations(self) -> dict[str, Operation]:
+        """Every operation, under the name of its setting."""
+        single = {"create": self.create, "read": self.read, "list": self.listing, "update": self.update}
+        single |= {"delete": self.delete, "redeploy": self.redeploy}
+        return (
+            {name: operation for name, operation in single.items() if operation}
+            | {f"children.{index}": child for index, child in enumerate(self.children)}
+            | {f"probes.{index}": probe for index, probe in enumerate(self.probes)}
+        )
+
+
+class Switch(Table):
+    """A state of the whole target that no caller can cause."""
+
+    on: Action
+    off: Action
+    resources: list[str] | None = None
+    """The resources that it affects. Left out: all."""
+    delay: float = Field(0, ge=0, le=3600)
+    """Seconds until a switch takes effect."""
+
+
+class Controls(Table):
+    license_expired: Switch | None = None
+    module_disabled: Switch | None = None
+    api_disabled: Switch | None = None
+    unavailable: Switch | None = None
+    slow_writes: Switch | None = None
+    environment_down: Switch | None = None
+    environment_slow: Switch | None = None
+    advance_clock: Action | None = None
+    restart: Action | None = None
+
+
+class Environments(Table):
+    environments: list[str] = []
+
+
+class TextBounds(Table):
+    min_length: int = Field(1, ge=1)
+    max_length: int = Field(20, le=MAX_TEXT_LENGTH)
+    alphabet: str = string.ascii_letters + string.digits
+
+    @model_validator(mode="after")
+    def _leaves_a_choice(self) -> Self:
+        if self.min_length > self.max_length or len(set(self.alphabet)) < 2:
+            raise ValueError("these bounds must allow two or more different texts")
+        return self
+
+
+class IntegerBounds(Table):
+    min: int = 1
+    max: int = 100
+
+    @model_validator(mode="after")
+    def _leaves_a_choice(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("min must be below max")
+        return self
+
+
+class Values(Table):
+    text: TextBounds = Field(default_factory=TextBounds)
+    integer: IntegerBounds = Field(default_factory=IntegerBounds)
+
+
+class Timeouts(Table):
+    connect: Seconds = 5
+    request: Seconds = 30
+    """From sending a request to the end of its answer."""
+    settle: Seconds = 10
+    """For a pending deployment, a key in flight, or a deleted object to go."""
+    list: Seconds = 5
+    """For a new object to appear in its list."""
+    ready: Seconds = 120
+    """For an object to become ready, a command to end, or a restarted target to answer."""
+    throttle: Seconds = 60
+    """For one request to get past a rate limit."""
+
+
+class Limits(Table):
+    alive: int | None = Field(None, ge=2)
+    """Objects that may exist at once."""
+    total: int | None = Field(None, ge=1)
+    """Objects that one run may make."""
+
+
+class Tls(Table):
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+
+
+class Waiver(Table):
+    id: str
+    resource: str | None = None
+    reason: Reason
+    expires: datetime.date
+    """The last day on which it applies."""
+
+
+class SchemaSettings(Table):
+    write: list[str] = []
+    """Operations of the document that may be sent although they write, as "METHOD /path"."""
+    exclude: list[str] = []
+    """Operations that are never sent. The method, and the last segment of the path, may be *."""
+
+
+class ClientSettings(Table):
+    allow: list[str] = []
+    """Writes that a judged command may make to what it did not create, as "METHOD /path"."""
+
+
+class Exceptions(Table):
+    """What the user excuses."""
+
+    skip: dict[str, Reason] = {}
+    waivers: list[Waiver] = []
+
+    @field_validator("skip", mode="before", json_schema_input_type=dict[str, str | dict[str, str]])
+    @classmethod
+    def _join_dotted_keys(cls, given: Any) -> Any:
+        # TOML reads an unquoted access.module as a table.
+        if not isinstance(given, dict):
+            return given
+        flat = {name: why for name, why in given.items() if not isinstance(why, dict)}
+        tables = {area: ids for area, ids in given.items() if isinstance(ids, dict)}
+        return flat | {f"{area}.{words}": why for area, ids in tables.items() for words, why in ids.items()}
+
+
+class Target(Exceptions):
+    """One deployment of an API."""
+
+    name: str = ""
+    version: str | None = None
+    """The release under test, for the report."""
+    base_url: Annotated[str, AfterValidator(check_address)]
+    proxy: Annotated[str, AfterValidator(check_address)] | None = None
+    openapi: str | None = None
+    headers: Headers = {}
+    """Sent with every request to the target, whoever calls."""
+    contract: Contract
+    callers: dict[CallerName, CallerSpec]
+    parents: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Parent] = {}
+    resources: dict[Name, Resource] = Field(min_length=1)
+    legacy: dict[Name, Operation] = {}
+    """Requests that an old endpoint refuses in its own form."""
+    deployment: Environments = Field(default_factory=Environments)
+    controls: Controls = Field(default_factory=Controls)
+    setup: list[SetupStep] = []
+    values: Values = Field(default_factory=Values)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    limits: Limits = Field(default_factory=Limits)
+    tls: Tls = Field(default_factory=Tls)
+    schema_settings: SchemaSettings = Field(default_factory=SchemaSettings, alias="schema")
+    client: ClientSettings = Field(default_factory=ClientSettings)
+
+    @field_validator("contract", mode="before", json_schema_input_type=str | Contract)
+    @classmethod
+    def _name_or_table(cls, given: Any) -> Any:
+        return given
+
+    @field_validator("parents", mode="before", json_schema_input_type=dict[str, str | int | Parent])
+    @classmethod
+    def _value_or_table(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: item if isinstance(item, dict) else {"value": item} for name, item in given.items()}
+
+    @field_validator("callers")
+    @classmethod
+    def _has_owner(cls, callers: dict[CallerName, CallerSpec]) -> dict[CallerName, CallerSpec]:
+        if "owner" not in callers:
+            raise ValueError('an owner is required, as in owner = { bearer = "${OWNER_TOKEN}" }')
+        return callers
+
+    def promises(self, area: str, resource: str | None = None) -> bool:
+        own = self.resources[resource].areas if resource else None
+        return area in self.contract.areas and (own is None or area in own)

@@ -1,0 +1,1 @@
+"""The built-in requirements, each group beside its harness."""

@@ -1,0 +1,376 @@
+"""deployment: a write says honestly how far it got."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
+from conformance.authoring.draws import parameters
+from conformance.authoring.needs import ENVIRONMENTS, READ, REDEPLOY, applies_if, control
+from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.suites.api import probes
+from conformance.suites.api.repeats import expect_repeat
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import ObjectHandle
+    from conformance.driver.parameters import Edit, Parameters
+    from conformance.driver.responses import Response
+
+# A slow environment takes at least a second; the rest allows for coarse clocks.
+SLOW_SECONDS = 0.95
+ALL_SUBSETS_UP_TO = 3
+DOWN = [control("environment_down"), ENVIRONMENTS, READ]
+AFTER_REPORTED: dict[str, Any] = {"builds_on": ["deployment.reported"], "weight": 0}
+
+
+@dataclass(frozen=True)
+class Write:
+    answer: Response
+    thing: ObjectHandle
+    edit: Edit | None = None
+
+    def __str__(self) -> str:
+        return f"the {self.answer.call.name}"
+
+
+def _kinds(api: Api) -> list[str]:
+    return [name for name in probes.writes(api) if name != "delete"]
+
+
+def _write(
+    api: Api, kind: str, first: Parameters, thing: ObjectHandle | None, must: str | None = None
+) -> Write:
+    """With `must`, the write's success is part of the promise, and not only of the set-up."""
+    fresh = api.another(first)
+    staged = probes.aimed(kind, api, api.owner, thing) if thing and kind != "create" else None
+    answer = api.owner.send(staged.call) if staged else api.owner.create(fresh)
+    _ = answer.expect_success(f"{must}, the {kind}") if must else answer.require_success()
+    return Write(answer, thing, staged.edit) if staged and thing else Write(answer, api.thing(answer, fresh))
+
+
+def _state(api: Api, answer: Response) -> str | None:
+    rules = api.contract.deployment
+    assert rules is not None
+    word = answer.exchange.select(rules.status)
+    spelt = str(word).lower() if isinstance(word, bool) else str(word)
+    return next((state for state, known in rules.words if known == spelt), None)
+
+
+def _failures(api: Api, answer: Response) -> list[dict[str, Any]]:
+    listed = answer.exchange.select(api.contract.deployment.failures if api.contract.deployment else None)
+    return (
+        [item if isinstance(item, dict) else {"environment": item} for item in listed]
+        if isinstance(listed, list)
+        else []
+    )
+
+
+def _settled(api: Api, write: Write) -> Response:
+    """The write's own report or, while that is pending, a later read's."""
+    if _state(api, write.answer) != "pending":
+        return write.answer
+    return api.poll(
+        lambda: api.owner.read(write.thing).require_success(),
+        lambda read: _state(api, read) != "pending",
+        api.target.timeouts.settle,
+    )
+
+
+def _require_state(api: Api, answer: Response) -> str:
+    state = _state(api, answer)
+    if state is None:
+        raise NoEvidence(f"the {answer.call.name} reports no deployment state")
+    if state == "pending":
+        raise NoEvidence(f"a deployment was still pending after {api.target.timeouts.settle:g} s")
+    return state
+
+
+def _healthy(api: Api, first: Parameters) -> ObjectHandle:
+    """An object that is deployed everywhere, so that whatever fails later is the control's doing."""
+    write = _write(api, "create", first, None)
+    if _require_state(api, _settled(api, write)) != "synced":
+        raise NoEvidence("a deployment is degraded while no environment is switched off")
+    return write.thing
+
+
+def _expect_consistent(api: Api, answer: Response, what: str) -> None:
+    state, failures = _state(api, answer), _failures(api, answer)
+    if state is None:
+        rules = api.contract.deployment
+        raise Violation(f"{what} reports neither synced, degraded nor pending at {rules and rules.status}")
+    if state == "synced" and failures:
+        raise Violation(f"{what} reports synced, yet names environments that failed")
+    if state == "degraded" and not failures:
+        raise Violation(f"{what} reports degraded, but names no environment")
+
+
+@requirement("deployment.reported", weight=0.5)
+@for_each(kind=_kinds)
+@examples(first=parameters())
+def reported(api: Api, kind: str, first: Parameters) -> None:
+    """Each successful write reports synced, degraded or pending.
+
+    Creates, updates and redeploys; an update is also sent twice, so that the second changes nothing.
+    """
+    write = _write(api, kind, first, None if kind == "create" else api.make(first))
+    _expect_consistent(api, write.answer, str(write))
+    if kind == "update":
+        _expect_consistent(
+            api, api.owner.send(write.answer.call).require_success(), "an update that changes nothing"
+        )
+
+
+@requirement(
+    "deployment.settles", basis=INFERRED, needs=[READ], builds_on=["deployment.reported"], weight=0.5
+)
+@for_each(kind=_kinds)
+@examples(first=parameters())
+def settles(api: Api, kind: str, first: Parameters) -> None:
+    """Pending is not failure, and it settles.
+
+    Follows each write with reads until timeouts.settle.
+    """
+    write = _write(api, kind, first, None if kind == "create" else api.make(first))
+    _require_reported(api, write.answer)
+    _expect_settles(api, write)
+
+
+def _require_reported(api: Api, answer: Response) -> None:
+    if _state(api, answer) is None:
+        raise NoEvidence(f"the {answer.call.name} reports no deployment state")
+
+
+def _expect_settles(api: Api, write: Write) -> Response:
+    last = _settled(api, write)
+    if _state(api, last) == "pending":
+        raise Violation(f"{write} was still pending after {api.target.timeouts.settle:g} s")
+    _expect_consistent(api, last, f"after {write}, the {last.call.name}")
+    return last
+
+
+def _subsets(api: Api) -> list[tuple[str, ...]]:
+    names = api.target.deployment.environments
+    small = len(names) <= ALL_SUBSETS_UP_TO + 3 * (api.site.depth == "deep")
+    if small:
+        return [subset for size in range(1, len(names) + 1) for subset in combinations(names, size)]
+    chosen = [*combinations(names, 1), names[:2], names[::2], names[1:], names]
+    return list(dict.fromkeys(map(tuple, chosen)))
+
+
+def _some_subsets(api: Api) -> list[tuple[str, ...]]:
+    subsets = _subsets(api)
+    last_alone = (api.target.deployment.environments[-1],)
+    return subsets if api.site.depth == "deep" else list(dict.fromkeys([last_alone, subsets[-1]]))
+
+
+def _down(api: Api, names: Sequence[str]) -> Any:
+    return api.control("environment_down", *({"environment": name} for name in names))
+
+
+def _expect_degraded(api: Api, report: Response, down: Sequence[str], what: str) -> None:
+    state, failures = _state(api, report), _failures(api, report)
+    if state != "degraded":
+        raise Violation(f"with {', '.join(down)} down, {what} reports {state or 'no state'}, not degraded")
+    named = sorted({str(failure.get("environment")) for failure in failures})
+    if named != sorted(down):
+        raise Violation(f"with {', '.join(down)} down, {what} names {', '.join(named) or 'no environment'}")
+    for failure in failures:
+        reason = failure.get("reason")
+        if not reason or not str(reason).strip():
+            raise Violation(f"{what} gives no reason why {failure['environment']} did not confirm")
+
+
+@requirement("deployment.degraded", needs=DOWN, **AFTER_REPORTED)
+@for_each(down=_subsets)
+@examples(first=parameters())
+def degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
+    """Degraded is a success, the change is stored, and exactly the environments that did not confirm are
+    named, with reasons.
+
+    Creates, updates and redeploys with each subset of the environments down; of more than three, with a
+    spread of subsets.
+    """
+    thing = _healthy(api, first)
+    with _down(api, down):
+        latest = thing
+        for kind in _kinds(api):
+            # A redeploy is of what the environments lack: what they hold they need not confirm again.
+            subject = latest if kind == "redeploy" else thing
+            write = _write(api, kind, first, subject, must=f"with {', '.join(down)} down")
+            latest = write.thing
+            _expect_degraded(api, _settled(api, write), down, str(write))
+            if write.edit and api.profile.visible:
+                read = api.expect_stored(write.thing, write.edit, "a degraded update")
+            else:
+                read = api.owner.read(write.thing).expect_success(f"the read after a degraded {kind}")
+            if _state(api, read) == "synced":
+                raise Violation(f"with {', '.join(down)} down, a read after {write} reports synced")
+        # A delete may have no body to report in; if it does report, it must be honest.
+        deleted = api.owner.delete(thing) if api.has("delete") else None
+        if deleted and deleted.ok and _state(api, deleted) not in (None, "pending"):
+            _expect_degraded(api, deleted, down, "the delete")
+
+
+@requirement(
+    "deployment.counts_as_done",
+    basis=INFERRED,
+    needs=DOWN,
+    builds_on=["deployment.degraded", "idempotency.repeat", "versions.reported"],
+    weight=0,
+)
+@examples(first=parameters())
+def counts_as_done(api: Api, first: Parameters) -> None:
+    """A degraded write is a completed write: its key is used up, and its object has a new version.
+
+    With one environment down, repeats a create and makes an update.
+    """
+    keyed = api.promises("idempotency")
+    versioned = api.promises("versions") and api.has("update") and bool(api.profile.visible)
+    if not (keyed or versioned):
+        raise NothingToJudge("the resource has neither keys nor versions")
+    with _down(api, api.target.deployment.environments[:1]):
+        write = _write(api, "create", first, None)
+        _settled(api, write)
+        if keyed:
+            expect_repeat(
+                api, api.owner.send(write.answer.call), write.answer, "the repeat of a degraded create"
+            )
+        if versioned:
+            before = api.owner.read(write.thing).require_success().version
+            update = _write(api, "update", first, write.thing)
+            assert update.edit is not None
+            if before is not None and api.require_stored(write.thing, update.edit).version == before:
+                raise Violation(f"the version stayed {before} after a degraded update")
+
+
+@requirement("deployment.still_degraded", needs=DOWN, builds_on=["deployment.degraded"], weight=0)
+@for_each(down=_some_subsets)
+@examples(first=parameters())
+def still_degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
+    """While the cause lasts, writing again is still degraded.
+
+    After a degraded write, sends the very same update, then a new one, then two redeploys.
+    """
+    thing = _healthy(api, first)
+    with _down(api, down):
+        write = _write(api, "update" if api.has("update") else "create", first, thing)
+        if _require_state(api, _settled(api, write)) != "degraded":
+            raise NoEvidence("the first write with an environment down was not degraded")
+        if write.edit:
+            same = Write(api.owner.send(write.answer.call).expect_success("the same update again"), thing)
+            _expect_degraded(api, _settled(api, same), down, "the same update, sent again,")
+        for kind in [name for name in ("update", "redeploy", "redeploy") if api.has(name)] or ["create"]:
+            again = _write(api, kind, first, write.thing, must="after a degraded write")
+            _expect_degraded(api, _settled(api, again), down, f"after a degraded write, {again}")
+
+
+@requirement("deployment.redeploy", needs=[*DOWN, REDEPLOY], builds_on=["deployment.degraded"], weight=0)
+@for_each(down=_some_subsets)
+@examples(first=parameters())
+def redeploy(api: Api, down: tuple[str, ...], first: Parameters) -> None:
+    """Once the cause is gone, a redeploy gives synced and keeps the change.
+
+    Makes a degraded write, brings the environments back, and redeploys.
+    """
+    thing = _healthy(api, first)
+    with _down(api, down):
+        write = _write(api, "update" if api.has("update") else "create", first, thing)
+        if _require_state(api, _settled(api, write)) != "degraded":
+            raise NoEvidence("a write with an environment down was not degraded")
+    again = _write(api, "redeploy", first, write.thing, must="with every environment back")
+    last = _expect_settles(api, again)
+    if _state(api, last) != "synced":
+        raise Violation(f"with every environment back, a redeploy reports {_state(api, last)}")
+    read = api.owner.read(write.thing).require_success()
+    if _state(api, read) == "degraded":
+        raise Violation("after a redeploy that reported synced, a read still reports degraded")
+    if write.edit and api.profile.visible and not api.shows(read, write.edit):
+        raise Violation("a redeploy undid the change that had been stored")
+
+
+def _slow_environments(api: Api) -> list[str]:
+    names = api.target.deployment.environments
+    return names if api.site.depth != "quick" else names[-1:]
+
+
+@requirement(
+    "deployment.slow",
+    basis=INFERRED,
+    needs=[control("environment_slow"), ENVIRONMENTS, READ],
+    **AFTER_REPORTED,
+)
+@for_each(slow=_slow_environments)
+@examples(first=parameters())
+def slow_environment(api: Api, slow: str, first: Parameters) -> None:
+    """Synced is reported only once every environment has confirmed, and a slow one's deployment still
+    settles.
+
+    Slows each environment in turn and examines the first reports. The last is followed until it settles,
+    except at the quick setting.
+    """
+    thing = _healthy(api, first) if api.has("update") else None
+    followed = slow == api.target.deployment.environments[-1] and api.site.depth != "quick"
+    must = f"with {slow} slow"
+    with api.control("environment_slow", {"environment": slow}):
+        writes = [_write(api, kind, first, thing, must) for kind in _kinds(api) if kind != "redeploy"]
+        for write in writes:
+            _require_reported(api, write.answer)
+            api.owner.read(write.thing)
+        if api.has("redeploy"):
+            # Of an object that the slow one lacks: what it holds already it need not confirm again.
+            _write(api, "redeploy", first, writes[0].thing, must)
+        for write in writes:
+            _expect_not_synced_early(api, write, slow)
+        for write in writes if followed else ():
+            _settled(api, write)
+            _expect_not_synced_early(api, write, slow)
+    # Only now is it certain that nothing holds the environment back.
+    for write in writes if followed else ():
+        last = _expect_settles(api, write)
+        if _state(api, last) == "degraded":
+            _expect_degraded(api, last, [slow], str(write))
+
+
+def _expect_not_synced_early(api: Api, write: Write, slow: str) -> None:
+    for answer in api.answers[api.answers.index(write.answer) :]:
+        took = (answer.exchange.answered or 0) - write.answer.exchange.sent
+        about_it = answer is write.answer or answer.call.thing is write.thing
+        if about_it and _state(api, answer) == "synced" and took < SLOW_SECONDS:
+            summary = f"{write} was reported synced after {took * 1000:.0f} ms; {slow} takes a second"
+            raise Violation(summary, list(dict.fromkeys([write.answer, answer])))
+
+
+@requirement(
+    "deployment.mixed",
+    basis=INFERRED,
+    needs=[
+        applies_if(
+            "two environments",
+            lambda s: len(s.target.deployment.environments) != 1,
+            "there is only one environment",
+        ),
+        control("environment_slow"),
+        *DOWN,
+    ],
+    builds_on=["deployment.degraded", "deployment.slow"],
+    weight=0,
+)
+@examples(first=parameters())
+def mixed(api: Api, first: Parameters) -> None:
+    """One environment's failure is not lost while another is still pending.
+
+    Writes with the first environment down and the last one slow, and follows the write until it settles.
+    """
+    down, *_, slow = api.target.deployment.environments
+    thing = _healthy(api, first)
+    with _down(api, [down]):
+        with api.control("environment_slow", {"environment": slow}):
+            write = _write(api, "update" if api.has("update") else "create", first, thing)
+        last = _expect_settles(api, write)
+    # The server may give up waiting for the slow one, and then names it too.
+    gave_up = any(failure.get("environment") == slow for failure in _failures(api, last))
+    _expect_degraded(api, last, [down, slow] if gave_up else [down], f"{write}, made while {slow} was slow,")

@@ -1,0 +1,377 @@
+"""masking: what a caller may not see looks as if it were not there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
+from conformance.authoring.draws import parameters
+from conformance.authoring.needs import LIST, OUTSIDER, PARENT, READ, applies_if
+from conformance.authoring.outcomes import NothingToJudge, Violation
+from conformance.suites.api import probes
+from conformance.suites.api.indistinguishability import expect_alike
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import Call, ObjectHandle
+    from conformance.driver.parameters import Edit, Parameters
+    from conformance.driver.responses import Response
+
+BESIDE_READ: dict[str, Any] = {"basis": INFERRED, "builds_on": ["masking.read"], "weight": 0.3}
+
+
+@dataclass(frozen=True)
+class RequestVariant:
+    """One way to ask about an object. It is given the object's current version, if there is one."""
+
+    name: str
+    call: Callable[[Api, ObjectHandle, Edit | None, Any], Call]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _operation(name: str) -> RequestVariant:
+    return RequestVariant(
+        name,
+        lambda api, thing, edit, _: api.calls.on(
+            name, api.resource.operations()[name], thing, edit if name == "update" else None
+        ),
+    )
+
+
+def _varied(variant: RequestVariant, how: str, vary: Callable[[Api, Call, Any], Call]) -> RequestVariant:
+    return RequestVariant(
+        f"{variant} {how}",
+        lambda api, thing, edit, version: vary(api, variant.call(api, thing, edit, version), version),
+    )
+
+
+def _with_headers(variant: RequestVariant, headers: dict[str, str]) -> RequestVariant:
+    return _varied(variant, f"with {', '.join(headers)}", lambda _, call, __: call.with_headers(headers))
+
+
+def _method(method: str) -> RequestVariant:
+    return RequestVariant(method, lambda api, thing, *_: api.calls.read(thing).with_method(method))
+
+
+PLAIN_READ = _operation("read")
+
+
+def compare(api: Api, variant: RequestVariant, thing: ObjectHandle, *, confirmed: bool = False) -> None:
+    """The outsider tries one door on a hidden object and on absent ones."""
+    version = None if confirmed else api.owner.read(thing).require_success().version
+    edit = api.edit(thing) if api.resource.update else None
+    writes = variant.call(api, thing, edit, version).request.method not in ("GET", "HEAD", "OPTIONS")
+
+    def ask(about: ObjectHandle) -> tuple[Response, list[object]]:
+        return api.outsider.send(variant.call(api, about, edit, version)), [about.id, about.marker]
+
+    def ask_absent() -> tuple[Response, list[object]]:
+        absent = api.absent(thing.parameters)
+        if writes and absent.marker not in str(absent.id) and len(str(absent.id)) < 16:
+            api.confirm_absent(absent)
+        return ask(absent)
+
+    expect_alike(partial(ask, thing), ask_absent, f"the outsider's {variant}")
+    if writes:
+        api.expect_untouched(thing, edit, f"the outsider's {variant}")
+
+
+def _through_own_parent(api: Api, names: list[str]) -> list[RequestVariant]:
+    own = {
+        name: parent.outsider for name, parent in api.target.parents.items() if parent.outsider is not None
+    }
+
+    def call(name: str, api: Api, thing: ObjectHandle, edit: Edit | None, version: Any) -> Call:
+        return _operation(name).call(api, replace(thing, parents=own), edit, version)
+
+    return [RequestVariant(f"{name} under its own parent", partial(call, name)) for name in names if own]
+
+
+def _reads(api: Api) -> list[RequestVariant]:
+    negotiated = _with_headers(PLAIN_READ, {"Accept-Language": "tr", "Accept-Encoding": "gzip"})
+    return [PLAIN_READ, negotiated, *_through_own_parent(api, ["read"])]
+
+
+@requirement("masking.read", needs=[OUTSIDER, READ], weight=0.5)
+@for_each(variant=_reads)
+@examples(first=parameters())
+def read(api: Api, variant: RequestVariant, first: Parameters) -> None:
+    """To the same caller, a hidden object and an absent one look the same: status, key, message, body and
+    headers.
+
+    The owner confirms that the object is there. Only what also varies between absent objects is set aside.
+    """
+    compare(api, variant, api.make(first))
+
+
+def _methods(api: Api) -> list[RequestVariant]:
+    variants = [_operation(name) for name in probes.writes(api)[1:]]
+    variants += _through_own_parent(api, probes.writes(api)[1:])
+    if undeclared := probes.undeclared_methods(api):
+        variants += map(_method, undeclared)
+    if api.resource.read and api.resource.read.method == "GET":
+        variants += map(_method, ("HEAD", "OPTIONS"))
+    return variants
+
+
+@requirement("masking.methods", needs=[OUTSIDER, READ], **BESIDE_READ)
+@for_each(variant=_methods)
+@examples(first=parameters())
+def methods(api: Api, variant: RequestVariant, first: Parameters) -> None:
+    """No method tells a hidden object from an absent one, or changes it.
+
+    Compares update, delete, redeploy, HEAD, OPTIONS and the methods that the resource does not declare.
+    """
+    compare(api, variant, api.make(first))
+
+
+@requirement(
+    "masking.children",
+    needs=[
+        applies_if("child routes", lambda s: s.resource.children, "the resource has no children"),
+        OUTSIDER,
+        READ,
+    ],
+    **BESIDE_READ,
+)
+@for_each(
+    variant=lambda api: [
+        _operation(name) for name in probes.object_operations(api) if name.startswith("children")
+    ]
+)
+@examples(first=parameters())
+def children(api: Api, variant: RequestVariant, first: Parameters) -> None:
+    """No child route tells a hidden object from an absent one.
+
+    Compares each of the resource's children.
+    """
+    compare(api, variant, api.make(first))
+
+
+def _invalid_updates(api: Api) -> list[RequestVariant]:
+    update = api.resource.update
+    if not (update and update.has_body and api.has("update")):
+        return []
+    variants = [
+        RequestVariant(f"update with invalid body {index + 1}", partial(_invalid_update, index))
+        for index, parts in enumerate(api.resource.invalid)
+        if parts.has_body and not parts.query
+    ]
+    if update.json_body is not None:
+        variants.append(
+            _varied(_operation("update"), "with malformed JSON", lambda _, call, __: probes.malformed(call))
+        )
+        variants.append(
+            _varied(
+                _operation("update"), "with [1]", lambda _, call, __: call.with_content(b"[1]", probes.JSON)
+            )
+        )
+    return [
+        *variants,
+        _varied(
+            _operation("update"),
+            "as plain text",
+            lambda _, call, __: call.with_content(call.request.body, "text/plain"),
+        ),
+    ]
+
+
+def _invalid_update(index: int, api: Api, thing: ObjectHandle, *_: object) -> Call:
+    return api.calls.update(thing, replacing=api.resource.invalid[index])
+
+
+def _addressed_outside_body(subject: Any) -> bool:
+    # With the id in the body, replacing the body would aim the request at the whole collection.
+    update = subject.resource.update
+    return bool(
+        update
+        and update.has_body
+        and any(s.name in ("id", "marker") and s.location[0] in ("path", "query") for s in update.slots)
+    )
+
+
+@requirement(
+    "masking.invalid_body",
+    needs=[
+        applies_if(
+            "an update with a body", _addressed_outside_body, "the resource has no update with a body"
+        ),
+        OUTSIDER,
+        READ,
+    ],
+    **BESIDE_READ,
+)
+@for_each(variant=_invalid_updates)
+@examples(first=parameters())
+def invalid_body(api: Api, variant: RequestVariant, first: Parameters) -> None:
+    """An invalid body does not tell a hidden object from an absent one.
+
+    Compares updates whose body is invalid, malformed or of the wrong type.
+    """
+    compare(api, variant, api.make(first))
+
+
+def _stale(version: Any) -> Any:
+    """Of the same form, but not the current one."""
+    if isinstance(version, int):
+        return version + 1000
+    text = str(version or '"1"')
+    at = max((index for index, character in enumerate(text) if character.isalnum()), default=0)
+    return text[:at] + ("8" if text[at] == "7" else "7") + text[at + 1 :]
+
+
+def _preconditions(api: Api) -> list[RequestVariant]:
+    versions: dict[str, Callable[[Any], Any]] = {
+        "the current version": lambda v: v,
+        "a stale version": _stale,
+        "*": lambda _: "*",
+    }
+    variants = [
+        _varied(_operation(name), f"with {label}", partial(_conditional, version_of))
+        for name in ("update", "delete")
+        for label, version_of in versions.items()
+        if api.has(name)
+    ]
+    variants.append(_with_headers(PLAIN_READ, {"If-None-Match": "*"}))
+    variants.append(
+        _varied(
+            PLAIN_READ,
+            "with its version in If-None-Match",
+            lambda _, call, v: call.with_headers({"If-None-Match": str(v)}),
+        )
+    )
+    if api.has("update"):
+        variants.append(_with_headers(_operation("update"), {"If-None-Match": "*"}))
+    return variants
+
+
+def _conditional(version_of: Callable[[Any], Any], api: Api, call: Call, version: Any) -> Call:
+    if api.contract.versions:
+        return api.calls.conditional(call, version_of(version))
+    return call.with_headers({"If-Match": str(version_of(version or '"1"'))})
+
+
+@requirement("masking.preconditions", needs=[OUTSIDER, READ], **BESIDE_READ)
+@for_each(variant=_preconditions)
+@examples(first=parameters())
+def preconditions(api: Api, variant: RequestVariant, first: Parameters) -> None:
+    """A precondition does not tell a hidden object from an absent one.
+
+    Compares writes with the current version, a stale one and *, and reads with If-None-Match.
+    """
+    compare(api, variant, api.make(first))
+
+
+def _require_hidden_parent(api: Api, first: Parameters) -> None:
+    """The outsider may be a member of the parent, and then there is nothing to hide about it."""
+    if api.has("list") and not api.outsider.send(api.calls.list(first)).ok:
+        return
+    create = api.outsider.create(api.another(first))
+    elsewhere = api.outsider.send(
+        api.calls.create(api.another(first), parents=api.absent_parent(api.parents[-1]))
+    )
+    treated_as_absent = (create.status, create.key) == (elsewhere.status, elsewhere.key)
+    if create.ok or (api.has("list") and not treated_as_absent):
+        raise NothingToJudge("the outsider can see the parent")
+
+
+def _parent_variants(api: Api) -> list[str]:
+    inside = [
+        name
+        for name in ("list", "read", "create")
+        if api.has(name) and api.resource.operations()[name].uses(api.parents[-1])
+    ]
+    json = isinstance(api.resource.create.json_body, dict)
+    extras = {
+        "invalid create": api.resource.invalid,
+        "malformed create": json,
+        "create without a key": not api.resource.create.uses("key"),
+    }
+    return inside + [name for name, possible in extras.items() if possible]
+
+
+def _in_parent(api: Api, variant: str, first: Parameters, parents: dict[str, Any]) -> Call:
+    if variant == "list":
+        return api.calls.list(first, parents)
+    if variant == "read":
+        return api.calls.read(replace(api.absent(first), parameters=first, parents=parents))
+    if variant == "create without a key":
+        return api.calls.create(first, None, parents=parents)
+    call = api.calls.create(
+        first, parents=parents, replacing=api.resource.invalid[0] if variant == "invalid create" else None
+    )
+    return probes.malformed(call) if variant == "malformed create" else call
+
+
+@requirement("masking.parent", needs=[PARENT, OUTSIDER], **BESIDE_READ)
+@for_each(variant=_parent_variants)
+@examples(first=parameters())
+def parent(api: Api, variant: str, first: Parameters) -> None:
+    """A hidden parent looks like an absent one.
+
+    The outsider lists, reads and creates under the innermost parent, and under one that does not exist.
+    """
+    _require_hidden_parent(api, first)
+    name = api.parents[-1]
+
+    def ask(parents: dict[str, Any]) -> tuple[Response, list[object]]:
+        fresh = api.another(first) if parents else first
+        call = _in_parent(api, variant, fresh, parents)
+        echoed = [
+            parents.get(name, api.site.named[name]),
+            fresh.marker,
+            *([call.thing.id] if call.thing else []),
+        ]
+        return api.outsider.send(call), echoed
+
+    expect_alike(
+        partial(ask, {}), lambda: ask(api.absent_parent(name)), f"the outsider's {variant} in a parent"
+    )
+    if variant == "create" and api.has("list"):
+        api.expect_objects(first, 0, "the outsider's create in a hidden parent")
+
+
+@requirement("masking.taken_name", needs=[PARENT, OUTSIDER], **BESIDE_READ)
+@examples(first=parameters())
+def taken_name(api: Api, first: Parameters) -> None:
+    """Creating in a hidden parent does not tell whether a name is taken there.
+
+    The outsider sends the create that the owner has just made, with the owner's key too, and creates with
+    free names.
+    """
+    _require_hidden_parent(api, first)
+    key = api.new_key()
+    api.make(first, key)
+
+    def ask(parameters: Parameters, key: str) -> tuple[Response, list[object]]:
+        return api.outsider.create(parameters, key), [parameters.marker, key]
+
+    def free() -> tuple[Response, list[object]]:
+        return ask(api.another(first), api.new_key())
+
+    expect_alike(lambda: ask(first, api.new_key()), free, "the outsider's create of a taken name")
+    expect_alike(lambda: ask(first, key), free, "the outsider's repeat of the owner's create")
+
+
+@requirement("masking.list", needs=[OUTSIDER, LIST], **BESIDE_READ)
+@examples(first=parameters())
+def listing(api: Api, first: Parameters) -> None:
+    """A list neither shows a hidden object nor counts it.
+
+    Once the owner's list has the object, the outsider looks for it, and for names that do not exist.
+    """
+    api.make(first)
+    api.require_listed(first)
+
+    def ask(parameters: Parameters) -> tuple[Response, list[object]]:
+        return api.outsider.send(api.calls.list(parameters)), [parameters.marker]
+
+    if ask(first)[0].ok and api.count(api.outsider, first, expected=0):
+        raise Violation("the outsider's list shows a hidden object")
+    if api.resource.listing and api.resource.listing.uses("marker"):
+        expect_alike(partial(ask, first), lambda: ask(api.another(first)), "the outsider's list")

@@ -1,0 +1,70 @@
+"""Telling the contract's answers to a repeated create apart."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from conformance.authoring.outcomes import NoEvidence, Violation
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import Call
+    from conformance.driver.responses import Response
+
+
+def says_done(api: Api, answer: Response) -> bool:
+    """The answer that the contract gives to a repeat after success."""
+    if api.contract.idempotency.completed == "replay":
+        return answer.ok or (answer.is_declared("key_completed") and answer.id is not None)
+    return answer.fits("key_completed") and api.profile.completed_key in (None, answer.key)
+
+
+def says_busy(api: Api, answer: Response) -> bool:
+    """An answer that tells the caller to wait, and come back with the same key."""
+    if says_done(api, answer):
+        return False
+    if "key_in_flight" in api.contract.refusals:
+        return answer.fits("key_in_flight") or answer.is_declared("unavailable")
+    return answer.refused and not (api.contract.refusal("key_mismatch").key and answer.fits("key_mismatch"))
+
+
+def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a repeat") -> None:
+    """Replays are compared by the object that they name, not by their bytes."""
+    if api.contract.idempotency.completed == "conflict":
+        if answer.ok:
+            effect = "the first response again" if answer.id == original.id else "a second object"
+            raise Violation(f"{what} got {answer} with {effect}, where it must be told that the work is done")
+        answer.expect_refusal("key_completed", what, cause="key_completed" if says_done(api, answer) else "")
+        if not says_done(api, answer):
+            raise Violation(f"{what} got {answer}, where other repeats get {api.profile.completed_key}")
+    elif not says_done(api, answer):
+        raise Violation(f"{what} got {answer}, where it must get the first result")
+    elif answer.id != original.id:
+        raise Violation(f"{what} got the object {answer.id}, where the first request got {original.id}")
+    elif original.ok:
+        for selector in api.resource.replayed:
+            now, then = answer.exchange.select(selector), original.exchange.select(selector)
+            if now != then:
+                raise Violation(f"{what} got {now} at {selector}, where the first request got {then}")
+
+
+def retry_until_settled(api: Api, call: Call) -> Response:
+    """What a careful pipeline does after a lost response."""
+    return api.poll(
+        lambda: api.owner.send(call), lambda answer: not says_busy(api, answer), api.target.timeouts.settle
+    )
+
+
+def expect_one_winner(api: Api, answers: list[Response], what: str) -> Response | None:
+    """Of copies of one create, all but one must be told to wait or that it is done."""
+    winners = [answer for answer in answers if answer.ok]
+    if len({answer.id for answer in winners}) > 1:
+        raise Violation(f"{what} were given {len({answer.id for answer in winners})} different objects")
+    if len(winners) > 1 and api.contract.idempotency.completed == "conflict":
+        raise Violation(f"{len(winners)} of {what} got the first response, which must be sent only once")
+    for answer in answers:
+        if answer.status in (502, 503, 504) and not says_busy(api, answer):
+            raise NoEvidence(f"one of {what} met an outage: {answer}")
+        if not (answer.ok or says_done(api, answer) or says_busy(api, answer)):
+            raise Violation(f"one of {what} got {answer}, which says neither in progress nor done")
+    return winners[0] if winners else None

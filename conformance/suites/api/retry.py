@@ -1,0 +1,193 @@
+"""retry: what may be retried works out, and what may not stays refused."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from conformance.authoring.catalogue import HARDENING, INFERRED, examples, for_each, requirement
+from conformance.authoring.draws import parameters
+from conformance.authoring.needs import KEYED, LIST, applies_if, control, refusal
+from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.suites.api import probes
+from conformance.suites.api.repeats import expect_repeat, retry_until_settled, says_busy, says_done
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import ObjectHandle
+    from conformance.driver.parameters import Parameters
+    from conformance.driver.responses import Response
+
+REPEATS = 3
+FINAL_STATUSES = (400, 401, 402, 403, 404, 409, 412, 422)
+
+
+@requirement("retry.same_refusal")
+@for_each(probe=probes.all_probes)
+@examples(first=parameters())
+def same_refusal(api: Api, probe: probes.Probe, first: Parameters) -> None:
+    """A refusal that is not to be retried comes back the same each time, and changes nothing.
+
+    Sends each refused request four times, byte for byte, then reads back.
+    """
+    staged, refused = probe.provoke(api, first)
+    if refused.status >= 500:
+        raise NothingToJudge("the answer is a server error")
+    for attempt in range(2, REPEATS + 2):
+        again = probe.send(staged)
+        if (again.status, again.key) != (refused.status, refused.key):
+            raise Violation(
+                f"the request for {probe} got {refused} at first, and {again} on attempt {attempt}"
+            )
+    probes.expect_no_effect(api, first, staged, f"the request for {probe}")
+    if staged.thing and staged.call.request.method != "GET" and api.promises("versions") and api.has("read"):
+        _expect_version_kept(api, probe, staged, staged.thing)
+
+
+def _expect_version_kept(api: Api, probe: probes.Probe, staged: probes.Staged, thing: ObjectHandle) -> None:
+    """The server may move a version by itself, as a deployment ends, but not only and always on a refusal."""
+    for _ in range(REPEATS):
+        before = api.owner.read(thing).version
+        probe.send(staged)
+        after = api.owner.read(thing).version
+        if before == after or after != api.owner.read(thing).version:
+            return
+    raise Violation(f"the request for {probe} is refused, yet each time the object's version changes")
+
+
+@requirement(
+    "retry.outage",
+    needs=[refusal("unavailable"), control("unavailable"), KEYED, LIST],
+    weight=0.3,
+    builds_on=["idempotency.repeat"],
+)
+@examples(first=parameters())
+def outage(api: Api, first: Parameters) -> None:
+    """A passing outage gets the retryable refusal, and the same request with the same key then succeeds,
+    once.
+
+    Sends a create twice, and every other operation once, with the control on and again after it. Where the
+    contract stores failures, the
+    first answer may stand.
+    """
+    earlier = api.another(first)
+    earlier_call = api.calls.create(earlier)
+    done = api.owner.send(earlier_call).require_success()
+    thing = api.thing(done, earlier)
+    others = [probes.aimed(name, api, api.owner, thing).call for name in probes.object_operations(api)]
+    call = api.calls.create(first)
+    with api.control("unavailable"):
+        during = [api.owner.send(call)]
+        if during[0].ok:
+            raise NoEvidence("with unavailable on, a create was served, so there was no outage to judge")
+        during.append(api.owner.send(call))
+        # An outage must not make the server forget what it had already done.
+        api.owner.send(earlier_call)
+        # It need not affect every operation.
+        rest = [api.owner.send(other) for other in (api.calls.list(first), *others)]
+    for answer in (*during, *(answer for answer in rest if not answer.ok)):
+        answer.expect_refusal("unavailable", f"during an outage, the {answer.call.name}")
+
+    retried = retry_until_settled(api, call)
+    if api.contract.idempotency.stores_failures and retried.status == during[0].status:
+        api.expect_objects(first, 0, "a create whose stored result is a failure")
+        return
+    retried.expect_success("after the outage, the same request")
+    expect_repeat(api, api.owner.send(call), retried)
+    expect_repeat(api, api.owner.send(earlier_call), done, "the repeat of a create from before the outage")
+    api.expect_objects(first, 1, "an outage and a retry")
+    for answer in rest if rest[-1].refused else ():
+        api.owner.send(answer.call).expect_success(f"after the outage, the same {answer.call.name}")
+
+
+def _losses(_: Api) -> list[str]:
+    return [
+        "closed at once, retried at once",
+        "closed at the answer, retried at once",
+        "closed at once, retried later",
+    ]
+
+
+@requirement("retry.lost_response", needs=[KEYED, LIST], builds_on=["idempotency.repeat", "idempotency.race"])
+@for_each(loss=_losses)
+@examples(first=parameters())
+def lost_response(api: Api, loss: str, first: Parameters) -> None:
+    """After a lost response, retried at once or later, there is exactly one object.
+
+    Closes the connection once the request is sent, or as the answer begins, then retries with the same key.
+    """
+    call = api.calls.create(first)
+    lost_at = time.monotonic()
+    api.owner.lose(call, at_answer="at the answer" in loss)
+    working = 2 * api.profile.seconds + 0.05
+    if loss.endswith("later"):
+        api.pause(working)
+    retried = retry_until_settled(api, call)
+    _expect_settled(api, retried, "the retry after a lost response")
+    # The first attempt may still be on its way to the store.
+    api.pause(max(0, lost_at + working - time.monotonic()))
+    api.expect_objects(first, 1, "a lost response and its retry")
+
+
+def _expect_settled(api: Api, retried: Response, what: str) -> None:
+    if says_busy(api, retried):
+        raise Violation(
+            f"{what} still got {retried} after {api.target.timeouts.settle:g} s: the key is stuck"
+        )
+    if not (retried.ok or says_done(api, retried)):
+        raise Violation(f"{what} got {retried}, which is neither a success nor the answer to a repeat")
+
+
+@requirement(
+    "retry.cut_request",
+    basis=INFERRED,
+    needs=[
+        applies_if(
+            "a create with a body", lambda s: s.resource.create.has_body, "the create has no body to cut"
+        ),
+        KEYED,
+        LIST,
+    ],
+    weight=0.5,
+)
+@examples(first=parameters())
+def cut_request(api: Api, first: Parameters) -> None:
+    """After a request that was cut in mid-body, the key does not stick: the whole request succeeds, once.
+
+    Sends the headers and half of the body, closes the connection, then retries with the same key.
+    """
+    call = api.calls.create(first)
+    api.owner.cut(call)
+    retried = retry_until_settled(api, call)
+    if not retried.ok:
+        # Where a status alone tells them, "in progress" cannot be told from "done".
+        retried = api.poll(
+            lambda: api.owner.send(call), lambda answer: answer.ok, min(1, api.target.timeouts.settle)
+        )
+    if not retried.ok:
+        raise Violation(
+            f"after a request cut in mid-body, the whole request gets {retried}: the key is stuck"
+        )
+    api.expect_objects(first, 1, "a cut request and its retry")
+
+
+def _invites_no_retry(api: Api, answer: Response) -> None:
+    # A conflict whose cause is not known may be "in progress", which is worth waiting for.
+    final = (
+        answer.status in FINAL_STATUSES
+        and (answer.cause or answer.status != 409)
+        and answer.cause != "key_in_flight"
+    )
+    if final and "retry-after" in answer.exchange.headers and (answer.cause or not answer.call.marker):
+        raise Violation(f"a final refusal, {answer}, has Retry-After", [answer])
+
+
+@requirement("retry.final_refusal", basis=HARDENING, watch=_invites_no_retry)
+@for_each(probe=probes.all_probes)
+@examples(first=parameters())
+def final_refusal(api: Api, probe: probes.Probe, first: Parameters) -> None:
+    """A refusal that is final carries no Retry-After.
+
+    Examines every such refusal in the run.
+    """
+    probe.provoke(api, first)

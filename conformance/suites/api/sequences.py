@@ -1,0 +1,134 @@
+"""Sequences: each area's promises hold after any history, not only on a new object."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from conformance.authoring.catalogue import INFERRED, examples, requirement
+from conformance.authoring.draws import parameters
+from conformance.authoring.needs import KEYED, LIST, OUTSIDER, READ, READER, refusal
+from conformance.authoring.outcomes import Violation
+from conformance.suites.api import masking, probes, versions
+from conformance.suites.api.repeats import expect_repeat, says_done
+from conformance.suites.api.sequence_model import Executor, ObjectModel, OperationSequence, sequences
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.parameters import Parameters
+
+SEQUENCE: dict[str, Any] = {"basis": INFERRED, "weight": 0.5, "long": True}
+
+
+@requirement(
+    "access.sequence",
+    needs=[refusal("permission_denied"), READER, READ],
+    builds_on=["access.permission"],
+    **SEQUENCE,
+)
+@examples(sequence=sequences(), first=parameters())
+def access(api: Api, sequence: OperationSequence, first: Parameters) -> None:
+    """Whatever has happened to an object, the reader cannot change it.
+
+    After each step of a generated history, the reader tries every write.
+    """
+
+    def check(model: ObjectModel) -> None:
+        for name in probes.writes(api)[1:] if model.exists else ():
+            call = probes.aimed(name, api, api.reader, model.thing).call
+            what = f"the reader's {name} of {model.name}"
+            api.reader.send(call).expect_refusal("permission_denied", what, cause=f"permission_denied/{name}")
+
+    Executor(api, first).play(sequence, check)
+
+
+@requirement("masking.sequence", needs=[OUTSIDER, READ], builds_on=["masking.read"], **SEQUENCE)
+@examples(sequence=sequences(), first=parameters())
+def hidden(api: Api, sequence: OperationSequence, first: Parameters) -> None:
+    """Whatever has happened to an object, deletion included, to the outsider it looks absent.
+
+    After each step of a generated history, the outsider's read is compared with reads of absent objects.
+    """
+    Executor(api, first).play(
+        sequence, lambda model: masking.compare(api, masking.PLAIN_READ, model.thing, confirmed=True)
+    )
+
+
+@requirement(
+    "retry.sequence",
+    needs=[KEYED, READ, LIST],
+    builds_on=["retry.lost_response", "idempotency.repeat"],
+    **SEQUENCE,
+)
+@examples(sequence=sequences(), first=parameters())
+def retried(api: Api, sequence: OperationSequence, first: Parameters) -> None:
+    """Whatever happens between a lost response and a late retry, no second object is made.
+
+    Every create of a generated history loses its response, and is retried again after each later step.
+    """
+
+    def check(model: ObjectModel) -> None:
+        answer = api.owner.create(model.thing.parameters, model.key)
+        if not says_done(api, answer):
+            raise Violation(
+                f"a late retry of the create of {model.name} got {answer}, not the answer to a repeat"
+            )
+
+    executor = Executor(api, first, losing=True)
+    executor.play(sequence, check)
+    executor.expect_counts()
+
+
+@requirement(
+    "idempotency.sequence",
+    needs=[KEYED, READ, LIST],
+    builds_on=[
+        "idempotency.repeat",
+        "idempotency.mismatch",
+        "idempotency.after_delete",
+        "idempotency.other_caller",
+    ],
+    **SEQUENCE,
+)
+@examples(sequence=sequences(), first=parameters())
+def keyed(api: Api, sequence: OperationSequence, first: Parameters) -> None:
+    """Whatever has happened to an object, its key still stands for the one request that made it.
+
+    After each step of a generated history, the create is repeated; at the end its key is reused, and the
+    objects are counted.
+    """
+
+    def check(model: ObjectModel) -> None:
+        answer = api.owner.create(model.thing.parameters, model.key)
+        expect_repeat(api, answer, model.original, f"the repeat of the create of {model.name}")
+
+    executor = Executor(api, first)
+    executor.play(sequence, check)
+    for model in executor.models if not api.resource.named_in_path else ():
+        reused = api.owner.create(api.another(first), model.key)
+        reused.expect_refusal("key_mismatch", f"another request with the key of {model.name}")
+    executor.expect_counts()
+
+
+@requirement(
+    "versions.sequence", needs=versions.NEEDS, builds_on=["versions.stale", "versions.current"], **SEQUENCE
+)
+@examples(sequence=sequences(), first=parameters())
+def versioned(api: Api, sequence: OperationSequence, first: Parameters) -> None:
+    """Whatever has happened to an object, its earlier versions stay stale and its last accepted write stays
+    stored.
+
+    After each step of a generated history, the oldest and the two newest stale versions are tried.
+    """
+
+    def check(model: ObjectModel) -> None:
+        if not (model.exists and model.holding):
+            return
+        read = api.expect_stored(model.thing, model.holding, f"the last update of {model.name}")
+        # With few possible values, the content and so its hash can come round again.
+        for version in (model.stale_versions[0], *model.stale_versions[-2:]):
+            if version != read.version or api.edits_never_recur():
+                versions.expect_stale_refused(
+                    api, model.thing, version, model.holding, f"a stale write to {model.name}"
+                )
+
+    Executor(api, first).play(sequence, check)

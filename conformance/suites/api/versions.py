@@ -1,0 +1,248 @@
+"""versions: no update is lost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
+from conformance.authoring.draws import parameters
+from conformance.authoring.needs import DELETE, EDITS, READ, UPDATE, VERSIONED, applies_if
+from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import Call, ObjectHandle
+    from conformance.driver.parameters import Edit, Parameters
+    from conformance.driver.responses import Response
+    from conformance.spec.placeholders import Slot
+
+NEEDS = [VERSIONED, READ, UPDATE, EDITS]
+RACERS = 8
+ENCODINGS = ("identity", "gzip")
+ATTEMPTS = 4
+
+
+def current_version(api: Api, thing: ObjectHandle, encoding: str = "identity") -> Any:
+    read = api.owner.send(api.calls.read(thing).with_headers({"Accept-Encoding": encoding})).require_success()
+    if read.version is None:
+        raise NoEvidence("a read reports no version")
+    return read.version
+
+
+def write_patiently(api: Api, call: Call) -> Response:
+    """A write may collide with one to another object, as on a shared index. That says nothing of versions."""
+    for attempt in range(ATTEMPTS):
+        answer = api.owner.send(call)
+        passing = "retry-after" in answer.exchange.headers or not answer.fits("stale_version")
+        if not (answer.status == 409 and passing):
+            break
+        api.pause(0.05 * attempt)
+    return answer
+
+
+def write_current(
+    api: Api, thing: ObjectHandle, edit: Edit, encoding: str = "identity"
+) -> tuple[Response, Any]:
+    """Read, then write with that version. The server itself may change the object, as a deployment ends."""
+    version = current_version(api, thing, encoding)
+    for attempt in range(ATTEMPTS):
+        call = api.calls.update(thing, edit, version).with_headers({"Accept-Encoding": encoding})
+        answer = write_patiently(api, call)
+        if (
+            answer.ok
+            or attempt == ATTEMPTS - 1
+            or version == (moved := current_version(api, thing, encoding))
+        ):
+            break
+        version = moved
+    return answer, version
+
+
+def _visible_slots(api: Api) -> list[Slot]:
+    slots = api.resource.update.drawn if api.resource.update else []
+    return [slot for slot in slots if str(slot) in api.profile.visible]
+
+
+@requirement("versions.reported", needs=NEEDS, weight=0.6)
+@for_each(slot=_visible_slots)
+@examples(first=parameters())
+def reported(api: Api, slot: Slot, first: Parameters) -> None:
+    """A read reports a version, and a change alters it.
+
+    Makes changes in quick succession, to all values and then to one at a time.
+    """
+    thing = api.make(first)
+    edit = api.edit(thing)
+    read = api.owner.read(thing).require_success()
+    for change in ("every value", str(slot), str(slot)):
+        if read.version is None:
+            raise Violation(
+                f"a read reports no version at {api.contract.versions and api.contract.versions.read}"
+            )
+        before = read.version
+        answer = api.owner.update(thing, edit)
+        if not answer.ok:
+            write_current(api, thing, edit)[0].require_success()
+        read = api.require_stored(thing, edit)
+        if read.version == before:
+            raise Violation(f"the version stayed {before} after a change of {change}")
+        edit = api.edit(thing).keeping(edit, except_for=slot)
+
+
+@requirement("versions.current", needs=NEEDS, weight=0.6, builds_on=["versions.reported"])
+@for_each(encoding=lambda _: ENCODINGS)
+@examples(first=parameters())
+def current(api: Api, encoding: str, first: Parameters) -> None:
+    """The version just read is accepted, with and without compression.
+
+    Reads and writes three times in turn, sending the version back exactly as it came.
+    """
+    thing = api.make(first)
+    for _ in range(3):
+        edit = api.edit(thing)
+        answer, version = write_current(api, thing, edit, encoding)
+        what = f"a write with the version just read ({version}, Accept-Encoding: {encoding})"
+        answer.expect_success(what)
+        api.expect_stored(thing, edit, what)
+
+
+def expect_stale_refused(api: Api, thing: ObjectHandle, version: Any, holding: Edit, what: str) -> Edit:
+    edit = api.edit(thing)
+    answer = api.owner.update(thing, edit, version)
+    if answer.ok:
+        raise Violation(f"{what} got {answer}: another writer's change is overwritten unnoticed")
+    answer.expect_refusal("stale_version", what)
+    api.expect_untouched(thing, edit, what, holding=holding)
+    return edit
+
+
+def _histories(api: Api) -> list[str]:
+    own = ["one conditional write", "one plain write", "two writes", "one write, read with gzip"]
+    return own + ["a write of the peer"] * api.has("peer")
+
+
+@requirement(
+    "versions.stale",
+    needs=NEEDS,
+    builds_on=["versions.reported", "versions.current", "versions.unconditional"],
+)
+@for_each(since=_histories)
+@examples(first=parameters())
+def stale(api: Api, since: str, first: Parameters) -> None:
+    """A stale write is refused and not applied; after reading again, the same change succeeds.
+
+    Lets one or two writes, with or without a version or by the peer, come between the read and the write.
+    """
+    thing = api.make(first)
+    encoding = "gzip" if "gzip" in since else "identity"
+    if since != "one plain write":
+        # So that versions other than an object's very first one go stale too.
+        write_current(api, thing, api.edit(thing))[0].require_success()
+    old = current_version(api, thing, encoding)
+    if since == "a write of the peer":
+        _overtaken_by_peer(api, thing, old)
+        return
+    for _ in range(2 if since == "two writes" else 1):
+        held = api.edit(thing)
+        answer = (
+            api.owner.update(thing, held)
+            if since == "one plain write"
+            else write_current(api, thing, held)[0]
+        )
+        answer.require_success()
+    if api.require_stored(thing, held).version == old and not api.edits_never_recur():
+        raise NothingToJudge("the object's values came round again")
+    edit = expect_stale_refused(api, thing, old, held, f"a write whose version is stale by {since}")
+    what = "after a stale write and a new read, the same change"
+    write_current(api, thing, edit)[0].expect_success(what)
+    api.expect_stored(thing, edit, what)
+
+
+def _overtaken_by_peer(api: Api, thing: ObjectHandle, old: Any) -> None:
+    """The owner does not look in between, as it would not in a real lost update."""
+    held = api.edit(thing)
+    if not (api.peer.update(thing, held).ok and api.edits_never_recur()):
+        raise NothingToJudge("the peer may not change the owner's objects")
+    expect_stale_refused(api, thing, old, held, "a write whose version is stale by a write of the peer")
+
+
+@requirement(
+    "versions.stale_delete",
+    basis=INFERRED,
+    needs=[
+        applies_if(
+            "a contract with versions.on_delete",
+            lambda s: s.contract.versions and s.contract.versions.on_delete,
+            "the contract does not say that a delete honours the version",
+        ),
+        *NEEDS,
+        DELETE,
+    ],
+    weight=0.3,
+    builds_on=["versions.stale"],
+)
+@examples(first=parameters())
+def stale_delete(api: Api, first: Parameters) -> None:
+    """A delete with a stale version is refused, and the object stays.
+
+    Reads, updates, and deletes with the version that was read.
+    """
+    thing = api.make(first)
+    old, edit = current_version(api, thing), api.edit(thing)
+    write_current(api, thing, edit)[0].require_success()
+    api.require_stored(thing, edit)
+    what = "a delete with a stale version"
+    api.owner.send(api.calls.conditional(api.calls.delete(thing), old)).expect_refusal("stale_version", what)
+    api.expect_untouched(thing, None, what)
+
+
+@requirement("versions.unconditional", needs=NEEDS, weight=0.5)
+@examples(first=parameters())
+def unconditional(api: Api, first: Parameters) -> None:
+    """Without a version, the last writer wins.
+
+    Writes without one: twice on a new object, and again after a conditional write.
+    """
+    thing = api.make(first)
+    for turn in range(3):
+        if turn == 2 and (version := api.owner.read(thing).version) is not None:
+            api.owner.update(thing, api.edit(thing), version)
+        edit = api.edit(thing)
+        write_patiently(api, api.calls.update(thing, edit)).expect_success("a write without a version")
+        api.expect_stored(thing, edit, "a write without a version")
+
+
+@requirement("versions.race", basis=INFERRED, needs=NEEDS, weight=2, builds_on=["versions.stale"])
+@examples(first=parameters())
+def race(api: Api, first: Parameters) -> None:
+    """Of racing writers with one version and different values, at most one wins, and its values are stored.
+
+    Releases eight conditional writes together on open connections, then reads back.
+    """
+    thing = api.make(first)
+    held = api.edit(thing)
+    write_current(api, thing, held)[0].require_success()
+    api.require_stored(thing, held)
+    # Two writers with the same values may both be told that they won.
+    candidates = {
+        api.visible_values(edit): edit for edit in (api.edit(thing) for _ in range(api.pace(RACERS)))
+    }
+    candidates.pop(api.visible_values(held), None)
+    if len(candidates) < 2:
+        raise NoEvidence("the update's values allow fewer than two different racing writes")
+    for _ in range(ATTEMPTS):
+        version = current_version(api, thing)
+        edits = {
+            id(call := api.calls.update(thing, edit, version)): (call, edit) for edit in candidates.values()
+        }
+        answers = api.owner.race([call for call, _ in edits.values()])
+        winners = [edits[id(answer.call)][1] for answer in answers if answer.ok]
+        if len(winners) > 1:
+            api.owner.read(thing)
+            lost = f"{len(winners) - 1} update{'s were' if len(winners) > 2 else ' was'} lost"
+            raise Violation(f"{len(winners)} of {len(answers)} racing writers with one version won: {lost}")
+        if winners:
+            api.expect_stored(thing, winners[0], "the winner of a race")
+            return
+        api.expect_untouched(thing, next(iter(candidates.values())), "every racing write", holding=held)
+    raise NoEvidence("no racing writer won")

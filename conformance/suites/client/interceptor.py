@@ -1,0 +1,224 @@
+"""The proxy's part in one run: recording each call, guarding the target, and disturbing one call."""
+
+import asyncio
+import re
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from conformance.authoring.context import Site
+from conformance.authoring.outcomes import NoEvidence
+from conformance.history.messages import Exchange
+from conformance.history.outcomes import is_declared, is_success
+from conformance.suites.client import forging, privacy
+from conformance.suites.client.disturbances import MAX_ATTEMPTS, RETRY_AFTER_SECONDS
+from conformance.suites.client.guard import WriteGuard
+from conformance.suites.client.reading import ACTION, Reader
+from conformance.suites.client.relay import CALLER, Relay, origin
+from conformance.suites.client.trials import ClientCall, Disturbance, Trial
+from conformance.transport.proxy import Arrival, Handling, Reply
+
+MAX_CALLS = 2000
+_UNANSWERED = Handling(answer=Reply(502), drop=True)
+
+
+class _Forbidden(Exception):
+    """A write that must not reach the target."""
+
+
+@dataclass(frozen=True)
+class Crew:
+    """What lasts from one run to the next."""
+
+    site: Site
+    reader: Reader
+    guard: WriteGuard
+    relay: Relay
+
+
+class Interceptor:
+    def __init__(self, crew: Crew, trial: Trial, sample: Exchange | None, *, reworded: bool) -> None:
+        self.url = ""
+        """The proxy's own origin."""
+        self.fatal = ""
+        """Why the command must be stopped, and not run again."""
+        self.stopped: list[str] = []
+        """The writes that were kept from the target."""
+        self._site, self._reader, self._guard, self._relay = (
+            crew.site,
+            crew.reader,
+            crew.guard,
+            crew.relay,
+        )
+        self._contract, self._origin = crew.site.target.contract, origin(crew.site.sender.base_url)
+        self._trial, self._sample, self._reworded = trial, sample, reworded
+        self._turns: Counter[str] = Counter()
+        self._hits = 0
+        self._in_progress: ClientCall | None = None
+        self._looked = False
+        self._lock = threading.Lock()
+        if trial.undisturbed and (planned := trial.disturbance):
+            alike = [step for step in trial.undisturbed.steps if step.route == planned.call.route]
+            self._cue = alike.index(planned.call) + 1
+
+    async def decide(self, arrival: Arrival) -> Handling:
+        return await asyncio.to_thread(self._handle, arrival)
+
+    def _handle(self, arrival: Arrival) -> Handling:
+        with self._lock:
+            if len(self._trial.steps) >= MAX_CALLS:
+                self.fatal = self.fatal or f"the command was stopped after {MAX_CALLS:,} calls in one run"
+            target = self._local_target(arrival.target)
+            if self.fatal or target is None:
+                self.fatal = self.fatal or "the command asked the proxy for a host that is not the target's"
+                return _UNANSWERED
+            url = self._origin + target
+            step = self._read(
+                replace(arrival.exchange, caller=CALLER, url=url, at_origin=False, relayed=True)
+            )
+            try:
+                answer = self._answer(step)
+            except _Forbidden as why:
+                self.stopped.append(str(why))
+                xml = any(forging.is_xml(each.exchange) for each in self._trial.steps)
+                answer = forging.refusal(self._contract, "permission_denied", xml=xml, message=str(why))
+                answer.note = "stopped by the proxy"
+            except NoEvidence as error:
+                self.fatal = str(error)
+                return _UNANSWERED
+            if self._reworded:
+                answer = forging.reworded(answer, self._contract)
+            told = {name: getattr(answer, name) for name in ("status", "headers", "content", "error", "note")}
+            step.exchange = replace(step.exchange, **told, answered=time.monotonic())
+            return Handling(answer=self._outgoing(answer)) if answer.status else _UNANSWERED
+
+    def _local_target(self, target: str) -> str | None:
+        """A whole address comes from a command that uses us as its HTTP proxy."""
+        if target.startswith("/"):
+            return target
+        found = re.fullmatch(r"http://([^/?]*)(/.*)", target)
+        address = urlsplit(self._origin)
+        hosts = (address.netloc, address.hostname, urlsplit(self.url).netloc)
+        return found[2] if found and found[1] in hosts else None
+
+    def _read(self, exchange: Exchange) -> ClientCall:
+        readings = self._reader.readings(exchange)
+        own = next((step for step in readings if self._guard.object_of(step)), None)
+        step = own or readings[0]
+        step.own = own is not None
+        privacy.learn_request(self._site, step)
+        self._trial.steps.append(step)
+        self._turns[step.route] += 1
+        return step
+
+    def _answer(self, step: ClientCall) -> Exchange:
+        if self._in_progress and (step.writes or self._looked):
+            waiting, self._in_progress = self._in_progress, None
+            self._forward(waiting)
+        self._looked = self._in_progress is not None
+        planned = self._trial.disturbance
+        if planned is None:
+            return self._forward(step)
+        if planned.kind == "degraded" and self._hits:
+            return self._degrade(step)
+        on_route = step.route == planned.call.route
+        lasts = planned.kind == "lasting" and 0 < self._hits <= MAX_ATTEMPTS
+        if on_route and (lasts or self._turns[step.route] == self._cue):
+            return self._disturb(step, planned)
+        return self._forward(step)
+
+    def _disturb(self, step: ClientCall, planned: Disturbance) -> Exchange:
+        self._hits += 1
+        if planned.kind == "degraded":
+            answer = self._degrade(step)
+            step.disturbed = bool(answer.note)
+            return answer
+        step.disturbed = True
+        if planned.kind == "lost":
+            real = self._forward(step)
+            return Exchange("", "", "", note=f"the target answered {real.status}, and the proxy dropped that")
+        assert planned.refusal
+        if real_refusal := self._cause(step, planned):
+            step.disturbed = is_declared(real_refusal, self._contract, planned.refusal)
+            return real_refusal
+        xml = forging.is_xml(planned.call.exchange)
+        answer = forging.refusal(
+            self._contract, planned.refusal, xml=xml, sample=self._sample, status=planned.status
+        )
+        if planned.kind == "retry_after":
+            answer.headers["retry-after"] = str(RETRY_AFTER_SECONDS)
+        return replace(answer, note="staged by the proxy")
+
+    def _cause(self, step: ClientCall, planned: Disturbance) -> Exchange | None:
+        """Make a conflict true, so that what the command reads next agrees with what it was told."""
+        if planned.refusal == "key_in_flight":
+            # The object appears only after the command has looked for it once.
+            self._in_progress = step
+        elif planned.refusal == "key_completed":
+            self._forward(step)
+            if not step.signed:
+                return replace(self._relay.send(step), note="the proxy sent this request twice")
+        elif planned.refusal == "stale_version":
+            own = self._guard.object_of(step)
+            self._trial.version_moved = own is not None and self._guard.change(own)
+            if self._trial.version_moved:
+                return replace(self._forward(step), note="the proxy had changed the object first")
+        return None
+
+    def _degrade(self, step: ClientCall) -> Exchange:
+        """An environment stays down for the rest of the run."""
+        answer, deployment = self._forward(step), self._contract.deployment
+        assert deployment
+        self._hits += step.writes
+        if not (step.ok and answer.select_text(deployment.status)) or self._hits > MAX_ATTEMPTS:
+            return answer
+        environment = (self._site.target.deployment.environments or ["production"])[-1]
+        return replace(forging.degraded(answer, deployment, environment), note="degraded by the proxy")
+
+    def _forward(self, step: ClientCall) -> Exchange:
+        guard, census = self._guard, None
+        resource = self._site.target.resources.get(step.resource or "")
+        if step.name == "create" and resource and (resource.id or "marker" in step.values):
+            census = guard.census(step)
+            if census.name_taken and not guard.allows(step):
+                raise _Forbidden(
+                    f"the proxy stopped a create: a {step.resource} named {step.values['marker']} was there "
+                    f"before, and might be overwritten. Use another name, or {_permission(step)}"
+                )
+            guard.before_create(step, census)
+        elif step.writes and not step.own and not guard.allows(step):
+            raise _Forbidden(
+                f"the proxy stopped {_line(step)}, a write to something that the command did not create. "
+                f"To let it through in every run, {_permission(step)}"
+            )
+        answer = self._relay.send(step)
+        step.ok = is_success(answer, self._contract)
+        privacy.learn_answer(self._site, step, answer)
+        if census:
+            guard.after_create(step, census, answer)
+        elif step.ok and step.name == "delete" and (own := guard.object_of(step)):
+            guard.forget(own)
+        return answer
+
+    def _outgoing(self, answer: Exchange) -> Reply:
+        """Addresses of the target become ours, or the command would follow them past the proxy."""
+        address = re.compile(rf"{re.escape(self._origin)}(?![\w.:-])")
+        headers = [
+            (name, address.sub(self.url, each))
+            for name, value in answer.headers.items()
+            for each in (re.split(r", (?=[^\s;=]+=)", value) if name == "set-cookie" else [value])
+            if name != "content-encoding"
+        ]
+        content = re.sub(address.pattern.encode(), self.url.encode(), answer.content)
+        return Reply(answer.status, tuple(headers), content)
+
+
+def _line(step: ClientCall) -> str:
+    action = "".join(f"?{ACTION}={name}" for name in step.fields.get(ACTION, [])[:1])
+    return f"{step.request.method} {step.request.path}{action}"
+
+
+def _permission(step: ClientCall) -> str:
+    return f'add to the target file: [client] allow = ["{_line(step)}"]'

@@ -1,0 +1,1 @@
+"""The contract, tried on the operations of an OpenAPI document."""

@@ -1,1 +1,0 @@
-"""The target file: one deployment of an API."""

@@ -1,0 +1,1 @@
+"""Sending: connections, races, credentials, pacing and the proxy."""

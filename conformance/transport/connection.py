@@ -1,0 +1,204 @@
+"""Connections on which the suite decides when, and how much of, a request leaves."""
+
+import ssl
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+import httpcore
+
+from conformance.history import bodies
+from conformance.history.messages import Exchange
+
+# Shorter than servers' usual idle limits, so that a connection is not closed under a request.
+KEEP_ALIVE_SECONDS = 1.5
+# Lets the server start on a half-sent request before the connection goes.
+CUT_PAUSE_SECONDS = 0.05
+
+
+class Delivery(Enum):
+    WHOLE = ""
+    SPLIT = "the headers and the body were written separately"
+    DROPPED = "the connection was closed as soon as the request was sent"
+    UNREAD = "the connection was closed as the answer began"
+    CUT = "the connection was closed in the middle of the body"
+
+
+class _ClosedOnPurpose(Exception):
+    pass
+
+
+class Burst:
+    """Holds back the last byte of several requests, then lets them go from one thread."""
+
+    def __init__(self, size: int, *, spread: float = 0) -> None:
+        self._expected = size
+        self._gap = spread / size
+        self._held: list[tuple[httpcore.NetworkStream, bytes, Exchange]] = []
+        self._lock = threading.Lock()
+        self._released = threading.Event()
+
+    def hold(self, stream: httpcore.NetworkStream, last: bytes, exchange: Exchange) -> None:
+        self._held.append((stream, last, exchange))
+        self.arrive()
+
+    def arrive(self) -> None:
+        """Wait for the release, as a racer that is either ready or will never be."""
+        with self._lock:
+            self._expected -= 1
+            last_to_arrive = self._expected == 0
+        if last_to_arrive:
+            self._release()
+        self._released.wait()
+
+    def _release(self) -> None:
+        for stream, last, exchange in self._held:
+            exchange.sent = time.monotonic()
+            with suppress(httpcore.NetworkError, httpcore.TimeoutException):
+                stream.write(last, timeout=1)
+            if self._gap:
+                time.sleep(self._gap)
+        self._released.set()
+
+
+class Connection(httpcore.NetworkBackend):
+    """One connection, reopened as needed and used by one thread at a time."""
+
+    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None, connect_seconds: float) -> None:
+        self._connect_seconds = connect_seconds
+        self._pool = httpcore.ConnectionPool(
+            ssl_context=tls,
+            proxy=httpcore.Proxy(proxy) if proxy else None,
+            max_connections=1,
+            keepalive_expiry=KEEP_ALIVE_SECONDS,
+            network_backend=self,
+        )
+        self._delivery: Delivery | Burst = Delivery.WHOLE
+        self._exchange = Exchange("", "", "")
+        self._deadline = 0.0
+        self.reused = False
+        self.overran = False
+        """The last answer broke a limit of time or size."""
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore.NetworkStream:
+        self.reused = False
+        return _Stream(httpcore.SyncBackend().connect_tcp(host, port, self._connect_seconds), self)
+
+    def perform(self, exchange: Exchange, delivery: Delivery | Burst, seconds: float) -> None:
+        """Send the exchange's request, and fill in its answer or its error."""
+        self._exchange, self._delivery, self.reused, self.overran = exchange, delivery, True, False
+        exchange.sent = time.monotonic()
+        self._deadline = exchange.sent + seconds
+        try:
+            headers = [
+                (name.title(), value.encode(errors="replace"))
+                for name, value in exchange.request_headers.items()
+            ]
+            request = httpcore.Request(
+                exchange.method,
+                exchange.url,
+                headers=[(name.encode(), value) for name, value in headers],
+                content=exchange.request_body,
+                extensions={"timeout": {"connect": self._connect_seconds}},
+            )
+            response = self._pool.handle_request(request)
+            try:
+                answered, received = time.monotonic(), _joined(response.headers)
+                exchange.content = bodies.read_body(
+                    response.iter_stream(), received.get("content-encoding", "")
+                )
+            finally:
+                response.close()
+            exchange.status, exchange.headers, exchange.answered = response.status, received, answered
+        except _ClosedOnPurpose:
+            pass
+        except httpcore.ConnectTimeout:
+            exchange.error = f"no connection within {self._connect_seconds:g} s"
+        except httpcore.TimeoutException:
+            exchange.error, self.overran = f"no whole answer within {seconds:g} s", True
+        except bodies.UnreadableBody as error:
+            exchange.error, self.overran = str(error), True
+        except httpcore.LocalProtocolError:
+            exchange.error = "a value cannot be sent in an HTTP header"
+        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError) as error:
+            exchange.error = str(error) or "the connection was closed"
+
+    def transmit(self, stream: httpcore.NetworkStream, data: bytes) -> None:
+        exchange, delivery = self._exchange, self._delivery
+        body_size = len(exchange.request_body)
+        if delivery is Delivery.WHOLE or data.startswith(b"CONNECT "):
+            stream.write(data, self.remaining())
+        elif isinstance(delivery, Burst):
+            stream.write(data[:-1], self.remaining())
+            exchange.raced = True
+            delivery.hold(stream, data[-1:], exchange)
+        elif delivery is Delivery.SPLIT:
+            stream.write(data[: len(data) - body_size], self.remaining())
+            time.sleep(CUT_PAUSE_SECONDS)
+            stream.write(data[len(data) - body_size :], self.remaining())
+        else:
+            unsent = (body_size + 1) // 2 if delivery is Delivery.CUT else 0
+            stream.write(data[: len(data) - unsent], self.remaining())
+            if delivery is Delivery.CUT:
+                time.sleep(CUT_PAUSE_SECONDS)
+            elif delivery is Delivery.UNREAD:
+                stream.read(1, self.remaining())
+            raise _ClosedOnPurpose
+
+    def remaining(self) -> float:
+        """One deadline covers the whole exchange, so that a dripping answer ends too."""
+        seconds = self._deadline - time.monotonic()
+        if seconds <= 0:
+            raise httpcore.ReadTimeout
+        return seconds
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+class _Stream(httpcore.NetworkStream):
+    """Gathers a request's writes and hands them to its line when the answer is awaited."""
+
+    def __init__(self, stream: httpcore.NetworkStream, connection: Connection) -> None:
+        self._stream, self._connection = stream, connection
+        self._unsent = b""
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._unsent += buffer
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:
+            data, self._unsent = self._unsent, b""
+            # A server may refuse, and close, before it has read everything.
+            with suppress(httpcore.WriteError):
+                self._connection.transmit(self._stream, data)
+        return self._stream.read(max_bytes, self._connection.remaining())
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore.NetworkStream:
+        return _Stream(self._stream.start_tls(ssl_context, server_hostname, timeout), self._connection)
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+
+def _joined(raw: list[tuple[bytes, bytes]]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in raw:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers

@@ -1,0 +1,84 @@
+"""Bad credentials, made from good ones. Nothing ever renews them."""
+
+import base64
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from conformance.history.messages import Request
+from conformance.history.redaction import Redactor
+from conformance.transport.credentials import Credentials, Fixed, Signer, basic_token
+
+MAX_PARTS = 4
+
+
+def damaged(credentials: Credentials, redactor: Redactor) -> dict[str, Credentials]:
+    """Each way to be wrong, by name. A name is stable between runs."""
+    if isinstance(credentials, Signer):
+        return {
+            "absent": Credentials(),
+            "unknown key": credentials.but(key_id=_altered(credentials.key_id)),
+            "wrong secret": credentials.but(secret=_altered(credentials.secret)),
+        }
+    good = credentials.apply(Request("GET", "/"))
+    values = [*good.headers.values(), *(value for _, value in good.query)]
+
+    def changed(change: Callable[[str], str]) -> Fixed:
+        def one(value: str) -> str:
+            scheme, token = _split(value)
+            bad = change(token) if scheme.lower() != "basic " else _in_basic(token, change)
+            # Most of a real credential is still in it.
+            redactor.add_secret(bad)
+            return (scheme + bad).strip()
+
+        return Fixed(_each(good.headers, one), _each(dict(good.query), one))
+
+    ways: dict[str, Credentials] = {
+        "absent": Credentials(),
+        "empty": changed(lambda _: ""),
+        "cut short": changed(lambda token: token[: len(token) // 2]),
+        "not a token": changed(lambda _: "%%%..é"),
+    }
+    parts = min(MAX_PARTS, max((len(_split(value)[1].split(".")) for value in values), default=0))
+    for part in range(parts):
+        ways[f"part {part + 1} altered"] = changed(_in_part(part, _altered))
+        if parts > 1:
+            ways[f"part {part + 1} undecodable"] = changed(_in_part(part, lambda text: "!" + text[::-1][:5]))
+    if "authorization" in good.headers:
+        ways["unknown scheme"] = Fixed({"authorization": "Token x"})
+        if good.headers["authorization"].lower().startswith("basic "):
+            ways["not base64"] = Fixed({"authorization": "Basic %%%"})
+    return ways
+
+
+def _each(values: Mapping[str, str], change: Callable[[str], str]) -> dict[str, str]:
+    return {name: change(value) for name, value in values.items()}
+
+
+def _split(value: str) -> tuple[str, str]:
+    scheme = re.match(r"[A-Za-z][\w-]* +", value)
+    return (scheme[0], value[scheme.end() :]) if scheme else ("", value)
+
+
+def _in_basic(token: str, change: Callable[[str], str]) -> str:
+    with suppress(ValueError):
+        user, _, password = base64.b64decode(token).decode().partition(":")
+        # Some APIs put the key in the user name and take any password.
+        if change(token):
+            return basic_token(change(user), change(password) if password else "")
+    return change(token)
+
+
+def _in_part(index: int, change: Callable[[str], str]) -> Callable[[str], str]:
+    def apply(token: str) -> str:
+        parts = token.split(".")
+        parts[index % len(parts)] = change(parts[index % len(parts)])
+        return ".".join(parts)
+
+    return apply
+
+
+def _altered(text: str) -> str:
+    # Not the last character, whose spare bits base64 ignores.
+    at = len(text) // 2
+    return text[:at] + ("b" if text[at : at + 1].lower() == "a" else "a") + text[at + 1 :]

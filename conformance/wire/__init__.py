@@ -1,1 +1,0 @@
-"""All sending: connections, callers, pacing and redaction."""

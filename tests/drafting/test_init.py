@@ -1,0 +1,218 @@
+"""`conformance init`, and the reading of documents."""
+
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from conformance.cli import main
+from conformance.engine.run import Run, judge
+from conformance.options import Options
+from conformance.spec import loading
+from tests.suites.openapi.shop import ERROR, ITEM, TEXT, content, document, operation, shop, shop_document
+from tests.support import having, served
+
+BASE = "http://127.0.0.1:9"
+
+
+def init(*arguments):
+    return CliRunner().invoke(main, ["init", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture
+def drafted(tmp_path):
+    def draft(described, base_url=BASE):
+        source = tmp_path / "api.json"
+        source.write_bytes(described if isinstance(described, bytes) else json.dumps(described).encode())
+        return init("--openapi", source, "--base-url", base_url)
+
+    return draft
+
+
+def settings(done):
+    assert done.exit_code == 0, done.output
+    return tomllib.loads(done.stdout)
+
+
+def collection(name="things", body=ITEM, parameter="id", methods=("get", "put", "delete")):
+    item = {method: operation(body=body if method == "put" else None) for method in methods}
+    return {f"/{name}": {"post": operation(body=body)}, f"/{name}/{{{parameter}}}": item}
+
+
+def record(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def test_the_reference_servers_draft_runs_after_one_edit(tmp_path):
+    target = tmp_path / "draft.toml"
+    with served() as server:
+        target.write_text(init("--openapi", "/openapi.json", "--base-url", server.url).stdout)
+        with pytest.raises(loading.TargetError, match="variable OWNER_TOKEN is not set"):
+            loading.read(target, {})
+        variables = {"OWNER_TOKEN": server.document["callers"]["owner"]["bearer"]}
+        with pytest.raises(loading.TargetError, match=r"parents.project: replace this TODO with an existing"):
+            loading.read(target, variables).target()
+        target.write_text(re.sub('"TODO:.*"', '"demo"', target.read_text()))
+        options = Options(seed=1, depth="quick", ledger_dir=str(tmp_path))
+        report = judge(Run(loading.read(target, variables), options))
+    assert not [(r.id, r.reason) for r in report.results if r.outcome in ("fail", "warn", "inconclusive")]
+    assert {"errors.legacy", "idempotency.mismatch", "schema.envelope"} <= having(report, "pass")
+    assert any(name.startswith("versions.") for name in having(report, "pass"))
+
+
+def test_the_template_is_valid_once_its_todos_are_replaced(tmp_path):
+    target = tmp_path / "draft.toml"
+    text = init("--base-url", BASE, "--contract", "ietf").stdout
+    target.write_text(re.sub('"TODO:[^"]*"', '"POST /things"', text))
+    assert loading.read(target, {"OWNER_TOKEN": "t"}).target().contract.name == "ietf"
+    assert settings(init())["base_url"].startswith("TODO:")
+
+
+def test_swagger_2_with_a_base_path_and_an_api_key(drafted):
+    body = {"name": "body", "in": "body", "schema": {"$ref": "#/definitions/Thing"}}
+    answers = {"responses": {"200": {"description": "", "schema": {"$ref": "#/definitions/Thing"}}}}
+    one = {
+        "parameters": [{"name": "id", "in": "path", "required": True, "type": "string"}],
+        "delete": answers,
+    }
+    described = {
+        "swagger": "2.0",
+        "host": "elsewhere.invalid",
+        "basePath": "/v2",
+        "securityDefinitions": {"key": {"type": "apiKey", "in": "header", "name": "X-Key"}},
+        "definitions": {"Thing": ITEM},
+        "paths": {"/things": {"post": answers | {"parameters": [body]}}, "/things/{id}": one},
+    }
+    done = drafted(described)
+    assert "elsewhere" not in done.stdout
+    assert settings(done)["callers"] == {"owner": {"headers": {"X-Key": "${OWNER_KEY}"}}}
+    assert settings(done)["resources"]["thing"] == {
+        "create": {"request": "POST /v2/things", "json": {"name": "{marker}", "note": "{text}"}},
+        "id": "body.id",
+        "delete": "DELETE /v2/things/{id}",
+    }
+    assert settings(drafted(described, BASE + "/v2"))["resources"]["thing"]["delete"] == "DELETE /things/{id}"
+
+
+def test_a_body_holds_what_is_required_and_marks_what_cannot_be_known(drafted):
+    members = {
+        "title": TEXT,
+        "size": {"type": "integer", "minimum": 10},
+        "colour": {"enum": ["red", "blue"]},
+        "code": {"type": "string", "minLength": 2, "maxLength": 4},
+        "zoneId": TEXT,
+        "made": {"type": "string", "readOnly": True},
+        "again": {"$ref": "#/components/schemas/Loop"},
+    }
+    body = {"allOf": [record(members, **members), record(extra=TEXT)]}
+    loop = {"allOf": [{"$ref": "#/components/schemas/Loop"}], "type": "object"}
+    done = drafted(document(collection(body=body), components={"schemas": {"Loop": loop}}))
+    assert settings(done)["resources"]["thing"]["create"]["json"] == {
+        "title": "{marker}",
+        "size": 10,
+        "colour": "red",
+        "code": "{text:2..4}",
+        "zoneId": "TODO: a value for zoneId that the API accepts",
+        "again": {},
+    }
+
+
+def test_an_id_that_is_a_name_is_the_marker(drafted):
+    paths = collection("ipGroups", record(name=TEXT), "ipGroupName")
+    resource = settings(drafted(document(paths)))["resources"]["ip_group"]
+    assert resource["unique"]
+    assert "id" not in resource
+
+
+@pytest.mark.parametrize(
+    ("paths", "reason"),
+    [
+        (collection("accounts"), "may affect people"),
+        (collection("logs", methods=["get"]), "has no delete"),
+        (collection("counters", record(start={"type": "integer"})), "no free text"),
+        (collection("codes", record(name={"type": "string", "maxLength": 8})), "no free text"),
+    ],
+)
+def test_a_resource_that_is_not_safe_is_commented_out(drafted, paths, reason):
+    done = drafted(document(paths | collection()))
+    assert list(settings(done)["resources"]) == ["thing"]
+    assert reason in done.stdout
+
+
+def test_text_from_the_document_stays_text(drafted, tmp_path):
+    hostile = 'x"\n[setup]\x1b ${HOME} {marker} \U0001f600'
+    body = record(["name", "kind"], name=TEXT, kind={"enum": [hostile]})
+    described = document(collection(body=body) | collection("users", body))
+    described["info"]["title"] = hostile
+    target = tmp_path / "draft.toml"
+    target.write_bytes(drafted(described).stdout_bytes)
+    source = loading.read(target, {"OWNER_TOKEN": "t"})
+    loaded = source.target()
+    assert (loaded.name, loaded.setup, list(source.variables)) == (hostile, [], ["OWNER_TOKEN"])
+    assert [slot.field for slot in loaded.resources["thing"].create.slots] == ["name"]
+
+
+def test_references_are_followed_on_the_same_origin_only(server):
+    with shop() as other:
+        paths = collection(body={"$ref": "parts.json#/Thing"})
+        paths["/things"]["post"]["responses"]["400"] = content({"$ref": f"{other.url}/error.json"})
+        paths["/things"]["post"]["requestBody"]["content"]["application/json"]["examples"] = {
+            "one": {"externalValue": f"{other.url}/example.json"}
+        }
+        files = {
+            "/api": document(paths, servers=[{"url": other.url}]),
+            "/parts.json": {"Thing": ITEM, "E": ERROR},
+        }
+        server.special = lambda seen: (200, files[seen.path])
+        done = init("--openapi", f"{server.url}/api", "--base-url", server.url)
+    assert settings(done)["resources"]["thing"]["create"]["json"]["name"] == "{marker}"
+    assert settings(done)["openapi"] == "/api"
+    assert "Not followed" in done.stdout
+    assert not other.seen
+
+
+def test_drafting_from_files_sends_nothing(server, drafted, tmp_path):
+    (tmp_path / "thing.yaml").write_text(
+        yaml.safe_dump(record(name=TEXT, more={"$ref": f"{server.url}/more"}))
+    )
+    done = drafted(
+        document(collection(body={"$ref": "thing.yaml"}), servers=[{"url": server.url}]), server.url
+    )
+    assert list(settings(done)["resources"]) == ["thing"]
+    assert not server.seen
+
+
+@pytest.mark.parametrize("dump", [json.dumps, lambda data: yaml.safe_dump(data, sort_keys=False)])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_way_in_which_a_document_is_saved_changes_nothing(drafted, dump, encoding):
+    saved = dump(shop_document()).replace("\n", "\r\n").encode(encoding)
+    assert settings(drafted(saved)) == settings(drafted(shop_document()))
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (b"", "not an OpenAPI document"),
+        (b"<html><p>Log in</p></html>", "not an OpenAPI document"),
+        (b"openapi: 3.0.0\ninfo: {title: caf\xe9}", "save it as UTF-8"),
+        (b"openapi: 3.0.0\n\tpaths: {}", "line 2"),
+        (b"openapi: 3.0\npaths: {}", "no operation"),
+        (b"openapi: 3.0.0\npaths: 7", "not a valid OpenAPI document"),
+        (b"openapi: 9.0.0", "not supported"),
+        (b"openapi: 3.0.0\npaths: {$ref: gone.yaml}", "gone.yaml: No such file"),
+        (b"openapi: 3.0.0\nx: " + b"[" * 500, "nested too deeply"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unusable_document_is_explained(drafted, saved, message):
+    done = drafted(saved)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_a_document_needs_a_base_url():
+    done = init("--openapi", "api.json")
+    assert (done.exit_code, "needs --base-url" in done.stderr) == (2, True)
