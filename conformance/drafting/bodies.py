@@ -4,9 +4,9 @@ import math
 import re
 from typing import Any
 
-from conformance.drafting.schemas import Place, Schema, listed, plain
 from conformance.drafting.toml import literal, todo
 from conformance.driver.identifiers import Markers
+from conformance.openapi.schemas import Place, Schema, listed, plain
 from conformance.spec.placeholders import escape
 
 MAX_DEPTH = 5
@@ -91,7 +91,7 @@ def minimal_body(schema: Schema, marker: Place | None, parents: dict[str, str]) 
 
 
 def _members(schema: Schema, depth: int) -> dict[str, Any]:
-    described = {name: schema.properties.get(name, Schema({}, {})) for name in schema.required}
+    described = {name: schema.properties.get(name, Schema({})) for name in schema.required}
     return {
         name: minimal(each, name, depth + 1)
         for name, each in described.items()

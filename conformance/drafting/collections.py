@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from conformance.drafting.schemas import Reading
+from conformance.drafting.reading import Reading
 from conformance.openapi.endpoints import Description
 from conformance.openapi.paths import is_parameter, segments, shape
 

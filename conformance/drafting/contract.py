@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from conformance.drafting import toml
 from conformance.drafting.collections import Collection
-from conformance.drafting.schemas import Place, Reading, Schema
+from conformance.drafting.reading import Reading
+from conformance.openapi.schemas import Place, Schema
 from conformance.spec.contract import BUILT_IN, built_in
 
 KEY_HEADER = r"(x-)?idempoten(cy|t)[-_]?(key|token)"

@@ -6,11 +6,12 @@ from importlib import resources as package_files
 from conformance.drafting import toml
 from conformance.drafting.collections import find_collections, identifier
 from conformance.drafting.contract import ContractDraft, draft_contract, named_contract
+from conformance.drafting.reading import Reading
 from conformance.drafting.resources import Parents, ResourceDraft, unused
-from conformance.drafting.schemas import Reading, Schema, listed, table
 from conformance.openapi.document import Document, Json
 from conformance.openapi.endpoints import describe
 from conformance.openapi.paths import PARAMETER
+from conformance.openapi.schemas import Schema, listed, table
 
 _OPENING = """\
 # A draft. Replace each TODO, set the variables, and let `conformance check FILE` lead from there.
@@ -111,7 +112,7 @@ def _credentials(scheme: Json, caller: str) -> Json:
 def _legacy(readings: list[Reading], contract: ContractDraft) -> Iterator[str]:
     names: list[str] = []
     for reading in readings:
-        endpoint, described = reading.endpoint, reading.endpoint.operation.definition.raw
+        endpoint, described = reading.endpoint, reading.endpoint.described.definition
         if not (contract.key and described.get("deprecated") and endpoint.method == "GET"):
             continue
         is_old = any(not schema.has(contract.key) for schema in reading.bodies("4"))

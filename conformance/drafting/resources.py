@@ -6,9 +6,10 @@ from typing import Any
 from conformance.drafting import bodies, toml
 from conformance.drafting.collections import Collection, identifier, singular
 from conformance.drafting.contract import KEY_HEADER, ContractDraft, is_keyed, is_versioned
-from conformance.drafting.schemas import Place, Reading, Schema, plain
+from conformance.drafting.reading import Reading
 from conformance.history.messages import FORM, JSON
 from conformance.openapi.paths import PARAMETER, segments
+from conformance.openapi.schemas import Place, Schema, plain
 from conformance.spec.consistency import RESERVED
 
 # Making or deleting one of these can lock people out, write to them, cost money or affect everyone.
@@ -52,7 +53,7 @@ class ResourceDraft:
         self.parents: dict[str, str] = {}
         """The placeholder for each parameter of the path."""
         self._path = [self._with_parents(at, parents) for at in range(len(collection.path))]
-        self._body = collection.create.body[1] if collection.create.body else Schema({}, {})
+        self._body = collection.create.body[1] if collection.create.body else Schema({})
         spelt = collection.id_parameter
         stem = plain(spelt).removeprefix(plain(self.name))
         self._id_names = (spelt, stem, "name") if stem.endswith("name") else (spelt, stem)

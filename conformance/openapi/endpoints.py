@@ -1,14 +1,11 @@
-"""The operations of a document, as schemathesis reads them."""
+"""The operations of a document, and where they are under a target's address."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 from urllib.parse import urlsplit
-
-import schemathesis
-from schemathesis.core.result import Ok
 
 from conformance.openapi.document import Document, DocumentError, Json
 from conformance.openapi.paths import PARAMETER, segments
+from conformance.openapi.schemathesis_adapter import DescribedOperation, Parameter, read_operations
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,14 +13,13 @@ class Endpoint:
     method: str
     path: str
     """Under base_url."""
-    operation: Any
-    """schemathesis's own."""
+    described: DescribedOperation
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
 
-    def parameters(self, location: str) -> list[Any]:
-        return [each for each in self.operation.iter_parameters() if each.location.value == location]
+    def parameters(self, location: str) -> list[Parameter]:
+        return [each for each in self.described.parameters if each.location == location]
 
 
 @dataclass(frozen=True)
@@ -50,20 +46,10 @@ def describe(document: Document) -> Description:
         # YAML reads an unquoted 3.0 as a number.
         version = str(content["openapi"])
         content = content | {"openapi": version if version.count(".") > 1 else f"{version}.0"}
-    try:
-        # With a configuration of our own, no schemathesis.toml is looked for.
-        schema = schemathesis.openapi.from_dict(content, config=schemathesis.Config())
-        schema.config.generation.update(with_security_parameters=False)
-        results = list(schema.get_all_operations())
-    except Exception as error:
-        raise DocumentError(f"this is not a valid OpenAPI document: {_first_lines(error)}") from None
-    endpoints, unreadable = [], []
-    for result in results:
-        if not isinstance(result, Ok):
-            problem = result.err()
-            unreadable.append(f"{(problem.method or '').upper()} {problem.path}".strip())
-            continue
-        endpoint = Endpoint(result.ok().method.upper(), result.ok().path, result.ok())
+    operations, unreadable = read_operations(content)
+    endpoints = []
+    for operation in operations:
+        endpoint = Endpoint(operation.method, operation.path, operation)
         if _is_plain_path(endpoint.path):
             endpoints.append(endpoint)
         else:
@@ -72,10 +58,6 @@ def describe(document: Document) -> Description:
         why = f"; {unreadable[0]} is described wrongly" if unreadable else ""
         raise DocumentError(f"the document has no operation that can be used{why}")
     return Description(content, endpoints, unreadable)
-
-
-def _first_lines(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
 
 
 def _is_plain_path(path: str) -> bool:

@@ -99,7 +99,7 @@ class Binder:
             return api.calls.on(route.declared, self._operation, thing)
 
         def required(location: str, part: str, values: Mapping[str, Any]) -> Pairs:
-            names = {each.name.lower() for each in route.endpoint.parameters(location) if each.is_required}
+            names = {each.name.lower() for each in route.endpoint.parameters(location) if each.required}
             kept = {name: value for name, value in values.items() if name.lower() in names}
             return _pairs(
                 {

@@ -70,7 +70,7 @@ def _names(name: str, endpoint: Endpoint, *, patterns: bool) -> bool:
         shape(own)[: len(shape(path)) - 1] == shape(path)[:-1]
         if patterns and path.endswith("/*")
         else shape(own) == shape(path)
-        for own in (endpoint.path, endpoint.operation.path)
+        for own in (endpoint.path, endpoint.described.path)
     )
 
 

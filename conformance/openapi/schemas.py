@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
-from conformance.history.messages import FORM
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+
 from conformance.openapi.document import Json
-from conformance.openapi.endpoints import Endpoint
 
 Place = tuple[str, ...]
 
@@ -30,10 +30,9 @@ def plain(name: str) -> str:
 class Schema:
     """With references followed, allOf merged, and the first of any alternatives taken."""
 
-    def __init__(self, node: Any, root: Json) -> None:
-        # schemathesis keeps what a schema refers to beside it.
-        self._root = root | node if "x-bundled" in table(node) else root
-        self._node = node
+    def __init__(self, node: Any, root: Any = None) -> None:
+        """References lead into `root` or, without one, into the schema itself."""
+        self._node, self._root = node, node if root is None else root
 
     @cached_property
     def keywords(self) -> Json:
@@ -55,11 +54,10 @@ class Schema:
     def _target(self, reference: Any) -> Any:
         if not isinstance(reference, str):
             return None
-        node: Any = self._root
-        for step in reference.split("/")[1:]:
-            name = unquote(step).replace("~1", "/").replace("~0", "~")
-            node = ({str(at): item for at, item in enumerate(listed(node))} or table(node)).get(name)
-        return node
+        try:
+            return Registry().resolver_with_root(Resource.opaque(self._root)).lookup(reference).contents
+        except (Unresolvable, TypeError, ValueError):
+            return None
 
     @property
     def type(self) -> str | None:
@@ -105,53 +103,3 @@ class Schema:
 
     def has(self, place: Place) -> bool:
         return any(at == place for at, _ in self.fields(len(place)))
-
-
-class Reading:
-    """One operation's inputs and answers."""
-
-    def __init__(self, endpoint: Endpoint, root: Json) -> None:
-        self.endpoint, self._root = endpoint, root
-
-    def parameters(self, location: str) -> dict[str, tuple[Schema, bool]]:
-        """Each with whether it is required."""
-        return {
-            str(each.name): (Schema(each.raw_schema, self._root), bool(each.is_required))
-            for each in self.endpoint.parameters(location)
-        }
-
-    def header(self, pattern: str) -> str | None:
-        return next((name for name in self.parameters("header") if re.fullmatch(pattern, name, re.I)), None)
-
-    @cached_property
-    def body(self) -> tuple[str, Schema] | None:
-        """The media type, JSON for choice, and its schema."""
-        bodies = sorted(
-            self.endpoint.operation.body,
-            key=lambda each: ("json" not in each.media_type, each.media_type != FORM),
-        )
-        return (bodies[0].media_type, Schema(bodies[0].raw_schema, self._root)) if bodies else None
-
-    def responses(self, *starts: str) -> list[Json]:
-        described = table(self.endpoint.operation.definition.raw.get("responses"))
-        return [
-            Schema(response, self._root).keywords
-            for status, response in sorted(described.items())
-            if status.startswith(starts)
-        ]
-
-    def bodies(self, *starts: str) -> list[Schema]:
-        nodes = []
-        for response in self.responses(*starts):
-            content = table(response.get("content"))
-            media_type = next((name for name in content if "json" in name or name == "*/*"), "")
-            nodes.append(table(content.get(media_type)).get("schema") or response.get("schema"))
-        return [Schema(node, self._root) for node in nodes if node]
-
-    @property
-    def success(self) -> Schema:
-        return next(iter(self.bodies("201") or self.bodies("2")), Schema({}, {}))
-
-    @property
-    def success_headers(self) -> set[str]:
-        return {name.lower() for response in self.responses("2") for name in table(response.get("headers"))}
