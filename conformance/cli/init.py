@@ -14,9 +14,16 @@ from conformance.options import UsageError
 )
 @click.option("--base-url", metavar="URL", help="The API's address. The document's own is never used.")
 @click.option("--contract", metavar="NAME", help="A built-in contract, in place of what the document shows.")
-def init(openapi: str | None, base_url: str | None, contract: str | None) -> None:
+@click.option(
+    "--resource",
+    "resources",
+    metavar="NAME",
+    multiple=True,
+    help="Enable this resource, whose objects a run then makes and deletes. Repeatable.",
+)
+def init(openapi: str | None, base_url: str | None, contract: str | None, resources: tuple[str, ...]) -> None:
     """Print a draft of a target file: from an OpenAPI document or, without one, a template."""
-    from conformance.drafting.draft import draft, template
+    from conformance.drafting.draft import Draft, draft, template
     from conformance.drafting.fetching import read_document
     from conformance.openapi.document import DocumentError
     from conformance.spec.contract import BUILT_IN
@@ -29,14 +36,18 @@ def init(openapi: str | None, base_url: str | None, contract: str | None) -> Non
             base_url = None if base_url is None else check_address(base_url)
         except ValueError as error:
             raise UsageError(f"--base-url: {error}") from None
+        if openapi is None and resources:
+            raise UsageError("--resource chooses among the resources of a document, so it needs --openapi")
         if openapi is None:
-            text = template(base_url, contract)
+            drafted = Draft(template(base_url, contract))
         elif base_url is None:
             raise UsageError("--openapi needs --base-url, since the address in a document is never used")
         else:
             try:
-                text = draft(*read_document(openapi, base_url, Path()), base_url, contract)
+                drafted = draft(*read_document(openapi, base_url, Path()), base_url, contract, resources)
             except DocumentError as error:
                 raise UsageError(f"{openapi}: {error}") from None
     # TOML is UTF-8, whatever the terminal's encoding.
-    click.echo(text.encode(), nl=False)
+    click.echo(drafted.text.encode(), nl=False)
+    if drafted.advice:
+        click.echo(drafted.advice, err=True)

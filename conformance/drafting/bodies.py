@@ -100,10 +100,10 @@ def _members(schema: Schema, depth: int) -> dict[str, Any]:
 
 
 def minimal(schema: Schema, name: str, depth: int = 0) -> Any:
-    keywords, unknown = schema.keywords, todo(f"a value for {literal(escape(name))} that the API accepts")
-    # An example of a reference would name an object that is not there, or not ours.
-    if re.search(r"(^id|_id|[a-z]Id)s?$", name) or depth > MAX_DEPTH:
-        return unknown
+    """A value that the document itself fixes or that can name nothing. Any other is left to the user."""
+    keywords = schema.keywords
+    if depth > MAX_DEPTH:
+        return _unknown(name, None)
     for given in (keywords.get("const"), keywords.get("default"), *listed(keywords.get("enum"))):
         if _is_scalar(given):
             return _as_written(given)
@@ -115,13 +115,17 @@ def minimal(schema: Schema, name: str, depth: int = 0) -> Any:
         case "boolean":
             return False
         case "integer" | "number":
-            return _number(schema)
-    drawn = _text(schema) or _FORMATS.get(str(keywords.get("format")))
-    # These take one of a few words, even where the document does not list them.
-    if drawn and not plain(name).endswith(("type", "kind", "mode", "region", "version")):
-        return drawn
+            return _unknown(name, _number(schema))
+    if harmless := _FORMATS.get(str(keywords.get("format"))):
+        return harmless
     example = keywords.get("example", next(iter(listed(keywords.get("examples"))), None))
-    return _as_written(example) if _is_scalar(example) else unknown
+    return _unknown(name, _as_written(example) if _is_scalar(example) else _text(schema))
+
+
+def _unknown(name: str, proposal: Any) -> str:
+    """A number, a text or an example may name somebody's object, and only the user can tell."""
+    such_as = "" if proposal is None else f", such as {proposal}"
+    return todo(f"a value for {literal(escape(name))} that the API accepts{such_as}")
 
 
 def _is_scalar(given: Any) -> bool:

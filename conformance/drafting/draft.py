@@ -1,6 +1,7 @@
 """Putting a target file together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib import resources as package_files
 
 from conformance.drafting import toml
@@ -12,10 +13,29 @@ from conformance.openapi.document import Document, Json
 from conformance.openapi.endpoints import describe
 from conformance.openapi.paths import PARAMETER
 from conformance.openapi.schemas import Schema, listed, table
+from conformance.options import UsageError
+from conformance.spec.consistency import suggestion
 
 _OPENING = """\
 # A draft. Replace each TODO, set the variables, and let `conformance check FILE` lead from there.
-# A run makes and deletes many objects of each resource below: remove those that it should leave alone."""
+# A run makes and deletes many objects of each resource that is not commented out."""
+_SCHEMA = [
+    "# The schema area sends the operations of the resources, and others only if they are named here.",
+    "# [schema]",
+    '# read = [] # operations that only read, such as "GET /reports/*"',
+]
+_NONE_CHOSEN = (
+    "a choice of resources: uncomment a candidate in this file and delete this line, "
+    "or run conformance init again with --resource NAME"
+)
+_MAX_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    advice: str | None = None
+    """What the user must do next, if no resource is chosen."""
 
 
 def template(base_url: str | None, contract: str | None) -> str:
@@ -27,18 +47,29 @@ def template(base_url: str | None, contract: str | None) -> str:
     return "\n".join([*top, "", body])
 
 
-def draft(document: Document, location: str, base_url: str, contract_name: str | None = None) -> str:
-    """`location` is how the target file finds the document."""
+def draft(
+    document: Document,
+    location: str,
+    base_url: str,
+    contract_name: str | None = None,
+    chosen: Sequence[str] = (),
+) -> Draft:
+    """`location` is how the target file finds the document. Only the chosen resources are enabled."""
     description, parents = describe(document).under(base_url), Parents()
     content = description.content
     readings = [Reading(endpoint, content) for endpoint in description.endpoints]
-    drafts: dict[str, ResourceDraft] = {}
-    for collection in sorted(find_collections(description), key=lambda each: "settings" in each.path):
+    candidates: dict[str, ResourceDraft] = {}
+    for collection in find_collections(description):
         resource = ResourceDraft(collection, parents)
-        drafts[unused(resource.name, drafts)] = resource
-    objections = {name: resource.objection for name, resource in drafts.items()}
-    enabled = [drafts[name] for name, objection in objections.items() if not objection]
-    collections = [each.collection for each in enabled or drafts.values()]
+        resource.name = unused(resource.name, candidates)
+        candidates[resource.name] = resource
+    for name in chosen:
+        if name not in candidates:
+            hint = suggestion(name, candidates) or f"; {_listing(candidates)}"
+            raise UsageError(f"--resource: the document has no resource {name!r}{hint}")
+    enabled = [each for each in candidates.values() if each.name in chosen]
+    likely = enabled or [each for each in candidates.values() if not each.drawback] or candidates.values()
+    collections = [each.collection for each in likely]
     contract = named_contract(contract_name) if contract_name else draft_contract(readings, collections)
 
     title = str(table(content.get("info")).get("title") or "API")
@@ -55,19 +86,41 @@ def draft(document: Document, location: str, base_url: str, contract_name: str |
             wanted = toml.todo(f"an existing {identifier(container)} in which the owner may make objects")
             sections[-1].append(("" if name in used else "# ") + toml.line(name, wanted))
     if legacy := list(_legacy(readings, contract)):
-        sections.append(["[legacy] # deprecated, and refusing in a form of their own", *legacy])
-    for name in sorted(drafts, key=lambda name: bool(objections[name])):
-        drafts[name].name = name
-        lines = drafts[name].lines(contract)
-        if objection := objections[name]:
-            lines = [toml.comment(f"Left out: {objection}."), *(f"# {line}" for line in lines)]
-        sections.append(lines)
-    if not enabled:
-        wanted = (
-            "a request that makes an object named {marker}; or enable a resource above, and remove this one"
-        )
+        about = "# Deprecated, with errors of their own. A GET can be a command: enable only reads."
+        sections.append([about, *_commented(["[legacy]", *legacy])])
+    sections.append(_SCHEMA)
+    advice = None
+    if not candidates:
+        wanted = "a request that makes an object named {marker}, since the document shows none"
         sections.append(["[resources.thing]", toml.line("create", toml.todo(wanted))])
-    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+    elif not enabled:
+        sections.append(["[resources]", toml.line("none_chosen", toml.todo(_NONE_CHOSEN))])
+        advice = f"No resource is chosen: give --resource NAME, or edit the draft; {_listing(candidates)}."
+    for resource in sorted(
+        candidates.values(), key=lambda each: (each.name not in chosen, bool(each.drawback))
+    ):
+        sections.append(_resource_lines(resource, contract, is_chosen=resource.name in chosen))
+    return Draft("\n\n".join("\n".join(lines) for lines in sections) + "\n", advice)
+
+
+def _listing(candidates: dict[str, ResourceDraft]) -> str:
+    names = list(candidates)
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return f"the candidates are {', '.join(names[:_MAX_LISTED])}{more}" if names else "it shows no candidate"
+
+
+def _resource_lines(resource: ResourceDraft, contract: ContractDraft, *, is_chosen: bool) -> list[str]:
+    warning = [toml.comment(f"Take care: {resource.drawback}.")] if resource.drawback else []
+    if is_chosen:
+        return [*warning, *resource.lines(contract)]
+    parents = ", ".join(dict.fromkeys(resource.parents.values()))
+    also = f", and {parents} under [parents]" if parents else ""
+    how = toml.comment(f"A candidate: give --resource {resource.name}, or uncomment its table{also}.")
+    return [how, *warning, *_commented(resource.lines(contract))]
+
+
+def _commented(lines: list[str]) -> list[str]:
+    return [f"# {line}" for line in lines]
 
 
 def _callers(content: Json) -> Iterator[str]:

@@ -12,12 +12,6 @@ from conformance.openapi.paths import PARAMETER, segments
 from conformance.openapi.schemas import Place, Schema, plain
 from conformance.spec.consistency import RESERVED
 
-# Making or deleting one of these can lock people out, write to them, cost money or affect everyone.
-_RISKY = re.compile(
-    r"(^|_)(account|user|member|membership|admin|tenant|org|organi[sz]ation|project|role|permission|session"
-    r"|invite|invitation|message|email|sms|payment|payout|charge|refund|transfer|invoice|subscription"
-    r"|licen[cs]e|instance|cluster|server|machine|vm|deployment)$|^global_"
-)
 _SECRETS = ("secret", "client_secret", "secret_key", "api_key", "token", "password")
 _CURSORS = ("cursor", "page_token", "next_token", "continuation_token", "continue", "token", "after")
 _NEXT = ("next_cursor", "next_page_token", "next_token", "continuation_token", "continue", "cursor")
@@ -76,8 +70,8 @@ class ResourceDraft:
         return PARAMETER.sub(placeholder, path[at])
 
     @property
-    def objection(self) -> str | None:
-        """Why it is not enabled."""
+    def drawback(self) -> str | None:
+        """What the user should know before choosing it."""
         collection, body = self.collection, self.collection.create.body
         if not collection.delete:
             return "it has no delete, so every object would stay"
@@ -87,8 +81,6 @@ class ResourceDraft:
             return "its create has no free text to hold {marker}"
         if not (body or collection.read):
             return "it seems to link objects that exist, and not to make one"
-        if _RISKY.search(self.name) or {"settings", "admin", "system"} & set(collection.path):
-            return "making and deleting these may affect people, bills or the whole installation"
         return None
 
     def lines(self, contract: ContractDraft) -> list[str]:
@@ -109,7 +101,11 @@ class ResourceDraft:
         if collection.delete:
             lines.append(toml.line("delete", self._operation(collection.delete)))
         if collection.children:
-            lines.append(toml.line("children", [self._operation(child) for child in collection.children]))
+            children = toml.line("children", [self._operation(child) for child in collection.children])
+            lines += [
+                toml.comment("A GET can be a command: enable only children that just read."),
+                f"# {children}",
+            ]
         secret = collection.create.success.find(*_SECRETS)
         if (
             secret

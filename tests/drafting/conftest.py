@@ -1,28 +1,9 @@
-import json
-
 import pytest
 
-from conformance.engine.run import Run, judge
-from conformance.options import Options
-from conformance.spec import loading
-from tests.suites.openapi.shop import TARGET, shop, shop_document
+from tests.suites.openapi.shop import shop
 
 
 @pytest.fixture
 def server():
     with shop() as running:
         yield running
-
-
-@pytest.fixture
-def judged(server, tmp_path):
-    """Judges the shop's schema area, with lines added to its target file."""
-    (tmp_path / "shop.json").write_text(json.dumps(shop_document()))
-
-    def run(lines="", *, openapi="shop.json", **options):
-        target = tmp_path / "shop.toml"
-        target.write_text(TARGET.format(url=server.url).replace("shop.json", openapi) + lines)
-        chosen = Options(seed=1, only=["schema"], ledger_dir=str(tmp_path), **options)
-        return judge(Run(loading.read(target), chosen))
-
-    return run

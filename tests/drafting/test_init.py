@@ -13,7 +13,7 @@ from conformance.engine.run import Run, judge
 from conformance.options import Options
 from conformance.spec import loading
 from tests.suites.openapi.shop import ERROR, ITEM, TEXT, content, document, operation, shop, shop_document
-from tests.support import having, served
+from tests.support import conformance, having, served
 
 BASE = "http://127.0.0.1:9"
 
@@ -24,10 +24,10 @@ def init(*arguments):
 
 @pytest.fixture
 def drafted(tmp_path):
-    def draft(described, base_url=BASE):
+    def draft(described, base_url=BASE, chosen=("thing",)):
         source = tmp_path / "api.json"
         source.write_bytes(described if isinstance(described, bytes) else json.dumps(described).encode())
-        return init("--openapi", source, "--base-url", base_url)
+        return init("--openapi", source, "--base-url", base_url, *(f"--resource={name}" for name in chosen))
 
     return draft
 
@@ -42,14 +42,23 @@ def collection(name="things", body=ITEM, parameter="id", methods=("get", "put", 
     return {f"/{name}": {"post": operation(body=body)}, f"/{name}/{{{parameter}}}": item}
 
 
+def uncommented(text, heading):
+    """As an editor would do it, for one table."""
+    table = re.search(rf"(?m)^# {re.escape(heading)}\n(.+\n)*", text)[0]
+    return text.replace(table, re.sub("(?m)^# ", "", table))
+
+
 def record(required=(), **properties):
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
-def test_the_reference_servers_draft_runs_after_one_edit(tmp_path):
+def test_the_reference_servers_draft_runs_once_it_is_filled_in(tmp_path):
     target = tmp_path / "draft.toml"
     with served() as server:
-        target.write_text(init("--openapi", "/openapi.json", "--base-url", server.url).stdout)
+        chosen = [f"--resource={name}" for name in server.document["resources"]]
+        draft = init("--openapi", "/openapi.json", "--base-url", server.url, *chosen).stdout
+        assert "legacy" not in tomllib.loads(draft)
+        target.write_text(uncommented(draft, "[legacy]"))
         with pytest.raises(loading.TargetError, match="variable OWNER_TOKEN is not set"):
             loading.read(target, {})
         variables = {"OWNER_TOKEN": server.document["callers"]["owner"]["bearer"]}
@@ -103,7 +112,7 @@ def test_a_body_holds_what_is_required_and_marks_what_cannot_be_known(drafted):
         "size": {"type": "integer", "minimum": 10},
         "colour": {"enum": ["red", "blue"]},
         "code": {"type": "string", "minLength": 2, "maxLength": 4},
-        "zoneId": TEXT,
+        "halter": TEXT | {"example": "alice"},
         "made": {"type": "string", "readOnly": True},
         "again": {"$ref": "#/components/schemas/Loop"},
     }
@@ -112,17 +121,17 @@ def test_a_body_holds_what_is_required_and_marks_what_cannot_be_known(drafted):
     done = drafted(document(collection(body=body), components={"schemas": {"Loop": loop}}))
     assert settings(done)["resources"]["thing"]["create"]["json"] == {
         "title": "{marker}",
-        "size": 10,
+        "size": "TODO: a value for size that the API accepts, such as 10",
         "colour": "red",
-        "code": "{text:2..4}",
-        "zoneId": "TODO: a value for zoneId that the API accepts",
+        "code": "TODO: a value for code that the API accepts, such as {text:2..4}",
+        "halter": "TODO: a value for halter that the API accepts, such as alice",
         "again": {},
     }
 
 
 def test_an_id_that_is_a_name_is_the_marker(drafted):
     paths = collection("ipGroups", record(name=TEXT), "ipGroupName")
-    resource = settings(drafted(document(paths)))["resources"]["ip_group"]
+    resource = settings(drafted(document(paths), chosen=["ip_group"]))["resources"]["ip_group"]
     assert resource["unique"]
     assert "id" not in resource
 
@@ -130,16 +139,57 @@ def test_an_id_that_is_a_name_is_the_marker(drafted):
 @pytest.mark.parametrize(
     ("paths", "reason"),
     [
-        (collection("accounts"), "may affect people"),
         (collection("logs", methods=["get"]), "has no delete"),
         (collection("counters", record(start={"type": "integer"})), "no free text"),
         (collection("codes", record(name={"type": "string", "maxLength": 8})), "no free text"),
     ],
 )
-def test_a_resource_that_is_not_safe_is_commented_out(drafted, paths, reason):
+def test_a_candidate_comes_with_its_drawback(drafted, paths, reason):
     done = drafted(document(paths | collection()))
     assert list(settings(done)["resources"]) == ["thing"]
     assert reason in done.stdout
+
+
+def test_with_nothing_chosen_a_draft_sends_nothing_and_says_how_to_choose(server, drafted, tmp_path):
+    done = drafted(document(collection("reaktoren") | collection()), server.url, chosen=[])
+    assert "the candidates are reaktoren, thing" in done.stderr
+    (tmp_path / "draft.toml").write_text(done.stdout)
+    for command in ("check", "run"):
+        refused = conformance(command, "draft.toml", cwd=tmp_path, env={"OWNER_TOKEN": "t"})
+        assert refused.returncode == 2
+        assert "uncomment a candidate" in refused.stderr
+        assert "--resource NAME" in refused.stderr
+    assert not server.seen
+
+
+def test_editing_chooses_as_the_option_does_and_neither_enables_children(drafted):
+    described = document(
+        collection("reaktoren") | collection() | {"/things/{id}/zuenden": {"get": operation()}}
+    )
+    edited = uncommented(drafted(described, chosen=[]).stdout, "[resources.thing]")
+    done = drafted(described)
+    assert tomllib.loads(re.sub("none_chosen = .*", "", edited)) == settings(done)
+    assert list(settings(done)["resources"]) == ["thing"]
+    assert "children" not in settings(done)["resources"]["thing"]
+    assert '# children = ["GET /things/{id}/zuenden"]' in done.stdout
+
+
+@pytest.mark.parametrize(("name", "hint"), [("things", "did you mean thing?"), ("x", "candidates are thing")])
+def test_an_unknown_resource_is_explained(drafted, name, hint):
+    done = drafted(document(collection()), chosen=["thing", name])
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert f"no resource {name!r}" in done.stderr
+    assert hint in done.stderr
+
+
+def test_a_document_without_candidates_asks_for_a_create(drafted):
+    done = drafted(document({"/status": {"get": operation()}}), chosen=[])
+    assert settings(done)["resources"]["thing"]["create"].startswith("TODO: a request that makes an object")
+
+
+def test_a_choice_needs_a_document():
+    done = init("--resource", "thing")
+    assert (done.exit_code, "needs --openapi" in done.stderr) == (2, True)
 
 
 def test_text_from_the_document_stays_text(drafted, tmp_path):
@@ -167,7 +217,7 @@ def test_references_are_followed_on_the_same_origin_only(server):
             "/parts.json": {"Thing": ITEM, "E": ERROR},
         }
         server.special = lambda seen: (200, files[seen.path])
-        done = init("--openapi", f"{server.url}/api", "--base-url", server.url)
+        done = init("--openapi", f"{server.url}/api", "--base-url", server.url, "--resource=thing")
     assert settings(done)["resources"]["thing"]["create"]["json"]["name"] == "{marker}"
     assert settings(done)["openapi"] == "/api"
     assert "Not followed" in done.stdout
@@ -189,7 +239,7 @@ def test_drafting_from_files_sends_nothing(server, drafted, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_way_in_which_a_document_is_saved_changes_nothing(drafted, dump, encoding):
     saved = dump(shop_document()).replace("\n", "\r\n").encode(encoding)
-    assert settings(drafted(saved)) == settings(drafted(shop_document()))
+    assert settings(drafted(saved, chosen=["item"])) == settings(drafted(shop_document(), chosen=["item"]))
 
 
 @pytest.mark.parametrize(
