@@ -102,7 +102,7 @@ class _Joiner:
         except (Unresolvable, TypeError, ValueError) as error:
             if isinstance(error.__cause__, Unretrievable):
                 raise error.__cause__.__cause__ or error from None
-            # A broken reference stays broken, which spoils only the operations that use it.
+            # A broken reference stays broken, and the rest of the document can still be used.
             return None if type(error) is Unresolvable else f"#/{_PARTS}/missing"
         if id(resolved.contents) not in self._places:
             # A discriminator takes its values from the last segment of a reference.

@@ -11,6 +11,7 @@ from conformance.spec.areas import Area
 from conformance.spec.callers import CallerSpec
 from conformance.spec.contract import Contract, Table
 from conformance.spec.operations import (
+    SAFE_METHODS,
     Action,
     CallerName,
     DeclaredProbe,
@@ -178,10 +179,25 @@ class Waiver(Table):
 
 
 class SchemaSettings(Table):
+    """Operations of the document, as "METHOD /path". A path that ends in /* takes in all below it."""
+
+    read: list[str] = []
+    """Operations that only read, and so may be sent with any input. The method * is GET, HEAD and OPTIONS."""
     write: list[str] = []
-    """Operations of the document that may be sent although they write, as "METHOD /path"."""
+    """Operations that may be sent although they write. The method must be spelt out."""
     exclude: list[str] = []
-    """Operations that are never sent. The method, and the last segment of the path, may be *."""
+    """Operations that are never sent. The method may be *."""
+
+    @field_validator("read")
+    @classmethod
+    def _only_safe_methods(cls, entries: list[str]) -> list[str]:
+        for entry in entries:
+            method, path = [*entry.split(None, 1), "", ""][:2]
+            if not path.startswith("/"):
+                raise ValueError('write a method and a path, as in "GET /reports/*"')
+            if method.upper() not in ("*", *SAFE_METHODS):
+                raise ValueError(f"{method} is not GET, HEAD or OPTIONS; a write goes in schema.write")
+        return entries
 
 
 class ClientSettings(Table):

@@ -28,6 +28,7 @@ class ManagementTarget(TargetFile):
             **{f"resources.{kind.name}": self.resource(kind) for kind in KINDS},
             "deployment": {"environments": list(ENVIRONMENTS)},
             "legacy": {"find_proxy": f"GET {LEGACY_PATH.format(name='{marker}')}"},
+            "schema": {"read": ["GET /*"]},
         }
 
     def resource(self, kind: Kind) -> Json:

@@ -1,15 +1,15 @@
 """From a generated sample to a request that is safe to send.
 
 A request starts as one that ought to work: the declared operation, or the document's required inputs.
-It then takes whatever sets the sample apart from the ordinary one, except where that would change who
-calls or which object is written.
+It then takes whatever sets the sample apart from the ordinary one, in the places that are open to
+generated values, and never where that would change who calls or which object is written.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -17,10 +17,12 @@ from urllib.parse import quote
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.identifiers import spelled_key
 from conformance.history.messages import FORM, JSON, Pairs, Request, encode_pairs
+from conformance.openapi import variation
 from conformance.openapi.paths import PARAMETER, segments
 from conformance.openapi.samples import ABSENT, Sample
+from conformance.openapi.schemas import Schema, listed, plain
 from conformance.spec.contract import HEADER_NAME, as_list
-from conformance.spec.placeholders import DRAWN, Location, fill_text, leaves
+from conformance.spec.placeholders import Location, fill_text
 from conformance.spec.selectors import field_names
 from conformance.suites.openapi.routes import Route, is_own
 
@@ -35,16 +37,6 @@ _TRANSPORT = re.compile(
     r"|content-(length|encoding)|transfer-encoding|(x-)?forwarded.*|x-.*(method|url|override).*"
     r"|(x-)?(request|correlation|trace)-?id|traceparent"
 )
-# The last word of a name that may say which object is meant, or whose.
-_IDENTIFYING = re.compile(
-    r"(^|_)(ids?|[gu]?uids?|uuids?|(user)?names?|slug|key|code|path|arn|urn|ref|email|login"
-    r"|owner|user|parent|project|tenant|account|org|organi[sz]ation|namespace|workspace)$"
-)
-_HINDERS_DELETING = re.compile(r"protect|(^|_)lock|retain|retention|immutable|finalizer|read_?only|deleted")
-
-
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)).lower()
 
 
 class Binder:
@@ -59,9 +51,7 @@ class Binder:
         self._private = {name.lower() for name in private}
         identities = [*target.parents, *PARAMETER.findall(route.endpoint.path)]
         identities += field_names(api.resource.id)[-1:] if api.resource.id else []
-        self._identities = set(map(_words, identities))
-        slots = self._operation.slots if self._operation else []
-        self._pinned = {slot.location for slot in slots if slot.name not in DRAWN}
+        self._identities = set(map(plain, identities))
         self._named_in_path = any(map(is_own, route.bound.values()))
 
     @property
@@ -80,10 +70,11 @@ class Binder:
         # Where a query or a body names the object, any other input could widen the write.
         elif self._route.declared not in (None, "create") and not self._named_in_path:
             return None
-        query = self._varied("query", _fields(request.query), self._ordinary.query, sample.query, sample)
-        headers = self._varied("headers", request.headers, self._ordinary.headers, sample.headers, sample)
+        ordinary, gate = self._ordinary, self._gate(call.request, thing)
+        query = self._varied("query", _fields(request.query), ordinary.query, sample.query, sample, gate)
+        headers = self._varied("headers", request.headers, ordinary.headers, sample.headers, sample, gate)
         request = replace(request, query=_pairs(query), headers=dict(_pairs(headers)))
-        request = self._with_body(request, sample)
+        request = self._with_body(request, sample, gate)
         if not _is_sendable(request):
             return None
         retyped = request.headers.get("content-type") != call.request.headers.get("content-type")
@@ -97,47 +88,37 @@ class Binder:
             return api.calls.list(thing.parameters)
         if route.declared:
             return api.calls.on(route.declared, self._operation, thing)
-
-        def required(location: str, part: str, values: Mapping[str, Any]) -> Pairs:
-            names = {each.name.lower() for each in route.endpoint.parameters(location) if each.required}
-            kept = {name: value for name, value in values.items() if name.lower() in names}
-            return _pairs(
-                {
-                    name: self._stand_in(name, thing) if self._is_fixed((part, name)) else value
-                    for name, value in kept.items()
-                    if not self._is_private(name)
-                }
-            )
-
         request = Request(
             route.endpoint.method,
             self._path(thing, None) or "",
-            required("query", "query", ordinary.query),
-            dict(required("header", "headers", ordinary.headers)),
+            self._required("query", ordinary.query, thing),
+            dict(self._required("header", ordinary.headers, thing)),
         )
         if route.writes and ordinary.body is not ABSENT:
-            body = self._with_stand_ins(ordinary.body, thing, ("json",))
+            body = variation.naming_nothing(ordinary.body, thing.marker, self._parents)
             request = _carrying(request, body, ordinary.media_type)
         rules = api.contract.idempotency
         if rules.key and request.method == "POST":
             request = request.carrying(rules.key, spelled_key(api.new_key(), rules))
         return Call("generated request", request)
 
-    def _stand_in(self, name: str, thing: ObjectHandle) -> Any:
-        return self._api.site.named[name] if name in self._api.target.parents else thing.marker
+    @property
+    def _parents(self) -> dict[str, Any]:
+        return {name: self._api.site.named[name] for name in self._api.target.parents}
 
-    def _with_stand_ins(self, value: Any, thing: ObjectHandle, location: Location) -> Any:
-        if isinstance(value, list):
-            return [self._with_stand_ins(item, thing, (*location, at)) for at, item in enumerate(value)]
-        if not isinstance(value, dict):
-            return thing.marker if len(location) == 2 and isinstance(location[1], int) else value
-        return {
-            name: self._stand_in(name, thing)
-            if self._is_fixed((*location, name))
-            else self._with_stand_ins(item, thing, (*location, name))
-            for name, item in value.items()
-            if isinstance(item, str) or not self._is_fixed((*location, name))
-        }
+    def _required(self, location: str, ordinary: Mapping[str, Any], thing: ObjectHandle) -> Pairs:
+        """The parameters without which an undeclared operation cannot work."""
+        parents, values = self._parents, {}
+        for parameter in self._route.endpoint.parameters(location):
+            name = parameter.name.lower() if location == "header" else parameter.name
+            if not parameter.required or name not in ordinary or self._is_private(name):
+                continue
+            keywords = Schema(parameter.schema).keywords
+            has_one_value = "const" in keywords or len(listed(keywords.get("enum"))) == 1
+            is_http = location == "header" and variation.is_http_header(("headers", name))
+            harmless = not self._route.writes or has_one_value or is_http
+            values[name] = parents.get(name, ordinary[name] if harmless else thing.marker)
+        return _pairs(values)
 
     def _path(self, thing: ObjectHandle, sample: Sample | None) -> str | None:
         """None if a generated value would not stay within its segment."""
@@ -163,34 +144,56 @@ class Binder:
         ending = "/" if parts and route.endpoint.path.endswith("/") else ""
         return quote("/" + "/".join(parts) + ending, safe="/%:@!$&'()*+,;=")
 
-    def _with_body(self, request: Request, sample: Sample) -> Request:
+    def _with_body(self, request: Request, sample: Sample, gate: variation.Gate) -> Request:
         ordinary = self._ordinary.body
         if request.form is not None:
-            form = self._varied("form", _fields(request.form), ordinary, sample.body, sample)
+            form = self._varied("form", _fields(request.form), ordinary, sample.body, sample, gate)
             return replace(request, form=_pairs(form))
         if not isinstance(request.json, dict) or (sample.body == ordinary and sample is not self._ordinary):
             return request
         if isinstance(sample.body, dict):
-            return replace(request, json=self._varied("json", request.json, ordinary, sample.body, sample))
+            return replace(
+                request, json=self._varied("json", request.json, ordinary, sample.body, sample, gate)
+            )
         # Such a body has no place for a marker, and a list of objects could name any.
-        names_nothing = sample.body is ABSENT or all(len(at) < 2 for at, _ in leaves(sample.body))
+        names_nothing = variation.names_nothing(sample.body) or not isinstance(sample.body, list)
         if self._route.declared == "create" or not self._named_in_path or not names_nothing:
             return request
         content = b"" if sample.body is ABSENT else json.dumps(sample.body).encode()
         return request.with_content(content, request.headers.get("content-type", JSON))
 
-    def _varied(self, part: str, own: Any, ordinary: Any, generated: Any, sample: Sample) -> Any:
+    def _varied(
+        self, part: str, own: Any, ordinary: Any, generated: Any, sample: Sample, gate: variation.Gate
+    ) -> Any:
         if not isinstance(generated, dict):
             return own
         # The ordinary sample differs from itself in nothing, so it is taken whole.
         usual = ordinary if isinstance(ordinary, dict) and sample is not self._ordinary else {}
-        return _merge(dict(own), usual, generated, (part,), self._is_fixed, self._holds_pinned)
+        return variation.merge(own, usual, generated, (part,), gate)
+
+    def _gate(self, plain_request: Request, thing: ObjectHandle) -> variation.Gate:
+        route, operation = self._route, self._operation
+        gate: variation.Gate
+        if route.any_input:
+            gate = variation.named_read
+        elif operation and route.writes:
+            gate = variation.declared_write(operation)
+        elif operation:
+            gate = variation.declared_read(operation, route.endpoint)
+        else:
+            parts: dict[str, Any] = {
+                "query": _fields(plain_request.query),
+                "form": _fields(plain_request.form or ()),
+            }
+            parts |= {"headers": dict(plain_request.headers), "json": plain_request.json}
+            gate = variation.named_write(parts, thing.marker)
+        return lambda place, value: variation.CLOSED if self._is_fixed(place) else gate(place, value)
 
     def _is_private(self, name: str) -> bool:
         return name.lower() in self._private or bool(_TRANSPORT.fullmatch(name.lower()))
 
     def _is_fixed(self, location: Location) -> bool:
-        """Whether generated values stay out of this place."""
+        """Whether generated values stay out of this place, however the operation came to be sent."""
         part, name = location[0], str(location[-1])
         if len(location) == 2 and (
             name.lower() in self._private if part == "json" else self._is_private(name)
@@ -204,50 +207,7 @@ class Binder:
         inline = part == "query" and self._operation and f"{name}=" in self._operation.path.partition("?")[2]
         if literal or inline:
             return True
-        words = _words(name)
-        return self._route.writes and bool(
-            location in self._pinned
-            or (part == "headers" and name in map(str.lower, given))
-            or words in self._identities
-            or _IDENTIFYING.search(words)
-            or _HINDERS_DELETING.search(words)
-        )
-
-    def _holds_pinned(self, location: Location) -> bool:
-        return self._route.writes and any(pinned[: len(location)] == location for pinned in self._pinned)
-
-
-def _merge(
-    own: dict[str, Any],
-    ordinary: dict[str, Any],
-    generated: dict[str, Any],
-    location: Location,
-    is_fixed: Callable[[Location], bool],
-    holds_pinned: Callable[[Location], bool],
-) -> dict[str, Any]:
-    """`own`, changed as `generated` differs from `ordinary`."""
-
-    def cleaned(value: Any, at: Location) -> Any:
-        if isinstance(value, dict):
-            return {key: cleaned(item, (*at, key)) for key, item in value.items() if not is_fixed((*at, key))}
-        return [cleaned(item, (*at, 0)) for item in value] if isinstance(value, list) else value
-
-    merged = dict(own)
-    for name in dict.fromkeys([*ordinary, *generated]):
-        at, usual, value = (*location, name), ordinary.get(name, ABSENT), generated.get(name, ABSENT)
-        # By repr, since 0 == False.
-        if repr(usual) == repr(value) or is_fixed(at):
-            continue
-        if isinstance(value, dict) and isinstance(own.get(name), dict):
-            within = usual if isinstance(usual, dict) else {}
-            merged[name] = _merge(own[name], within, value, at, is_fixed, holds_pinned)
-        elif holds_pinned(at):
-            continue
-        elif value is ABSENT:
-            merged.pop(name, None)
-        else:
-            merged[name] = cleaned(value, at)
-    return merged
+        return self._route.writes and plain(name) in self._identities
 
 
 def _carrying(request: Request, body: Any, media_type: str | None) -> Request:

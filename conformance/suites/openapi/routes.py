@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 
 from conformance.openapi.document import Document, DocumentError
 from conformance.openapi.endpoints import Description, Endpoint, describe
-from conformance.openapi.paths import fits, is_parameter, segments, shape, shared_length
+from conformance.openapi.naming import named_by
+from conformance.openapi.paths import PARAMETER, fits, is_parameter, segments, shared_length
+from conformance.openapi.variation import has_closed_inputs
 from conformance.spec.consistency import suggestion
 from conformance.spec.operations import METHODS, SAFE_METHODS, Operation
 from conformance.spec.target import Switch, Target
@@ -19,11 +21,6 @@ if TYPE_CHECKING:
     from conformance.authoring.context import Site
 
 _WRITES = ("create", "update", "delete", "redeploy")
-# Some APIs act on a GET.
-_COMMAND = re.compile(
-    r"(log|sign)[-_]?(out|off)|(delete|remove|purge|flush|clear|reset|revoke|rotate|restart|reboot|reload"
-    r"|shutdown|start|stop|cancel|enable|disable|trigger|execute|run|send|sync|(un|re)?deploy)([-_A-Z].*)?"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +33,31 @@ class Route:
     bound: dict[int, str] = field(default_factory=dict)
     """Segments of the path that the target file supplies, as templates, by position."""
     has_envelope: bool = True
-
-    @property
-    def writes(self) -> bool:
-        return self.declared in _WRITES or (
-            self.endpoint.method not in SAFE_METHODS if self.declared else _may_write(self.endpoint)
-        )
+    writes: bool = False
+    """By its method, by its role in a resource, or because schema.write names it."""
+    any_input: bool = False
+    """schema.read names it."""
 
 
-def _may_write(endpoint: Endpoint) -> bool:
-    return endpoint.method not in SAFE_METHODS or any(map(_COMMAND.fullmatch, segments(endpoint.path)))
+@dataclass(frozen=True)
+class _Omission:
+    reason: str
+    setting: str = ""
+    """The setting of [schema] that would send them."""
+    condition: str = ""
+
+
+_UNNAMED_READS = _Omission(
+    "the target file does not name them, and a GET can be a command", "read", "for those that only read"
+)
+_UNNAMED_WRITES = _Omission(
+    "they may write, and the target file does not name them", "write", "for those that are safe to send"
+)
+_SOME_INPUTS = _Omission(
+    "they can be commands: the query parameters that a resource leaves out of these reads",
+    "read",
+    "for those that only read, whatever they are given",
+)
 
 
 def describe_for(target: Target, document: Document) -> Description:
@@ -54,34 +66,28 @@ def describe_for(target: Target, document: Document) -> Description:
     description = max(
         as_written.under(target.base_url), as_written, key=lambda each: len(_declared(target, each))
     )
-    for setting, names in target.schema_settings:
-        for name in names:
-            if not any(_names(name, each, patterns=setting == "exclude") for each in description.endpoints):
-                hint = suggestion(name, map(str, description.endpoints))
-                raise DocumentError(f"it has no operation {name!r}, which schema.{setting} names{hint}")
+    for setting, entries in target.schema_settings:
+        for entry in entries:
+            if setting == "write" and entry.lstrip().startswith("*"):
+                raise DocumentError(f"schema.write names {entry!r}; spell out the method of each write")
+            if not named_by(setting, entry, description.endpoints):
+                hint = suggestion(entry, map(str, description.endpoints))
+                raise DocumentError(f"it has no operation {entry!r}, which schema.{setting} names{hint}")
     return description
 
 
-def _names(name: str, endpoint: Endpoint, *, patterns: bool) -> bool:
-    method, path = [*name.split(None, 1), "", ""][:2]
-    if method.upper() != endpoint.method and not (patterns and method == "*"):
-        return False
-    return any(
-        shape(own)[: len(shape(path)) - 1] == shape(path)[:-1]
-        if patterns and path.endswith("/*")
-        else shape(own) == shape(path)
-        for own in (endpoint.path, endpoint.described.path)
-    )
+def _precedence(path: str) -> list[tuple[bool, int]]:
+    """A router chooses the least: a literal segment goes before a parameter."""
+    return [("{" in part, -len(PARAMETER.sub("", part))) for part in segments(path)]
 
 
 def _endpoint_of(operation: Operation, description: Description) -> Endpoint | None:
-    """As a router would choose: a literal segment goes before a parameter."""
     fitting = [
         each
         for each in description.endpoints
         if each.method == operation.method and fits(each.path, operation.path)
     ]
-    return min(fitting, key=lambda each: ["{" in part for part in segments(each.path)], default=None)
+    return min(fitting, key=lambda each: _precedence(each.path), default=None)
 
 
 def _declared(target: Target, description: Description) -> dict[Endpoint, tuple[str, str]]:
@@ -112,68 +118,104 @@ class Routing:
         self._declared = _declared(site.target, description)
         self._legacy = {_endpoint_of(each, description) for each in site.target.legacy.values()}
         self._reserved = list(reserved_paths(site.target))
-        self._excluded = [
-            endpoint
-            for endpoint in description.endpoints
-            if any(_names(name, endpoint, patterns=True) for name in site.target.schema_settings.exclude)
-        ]
+        self._named = {
+            setting: {each for entry in entries for each in named_by(setting, entry, description.endpoints)}
+            for setting, entries in site.target.schema_settings
+        }
         self.routes: list[Route] = []
-        self.unsent: dict[str, list[str]] = {}
-        """Operations, by the reason."""
+        self._withheld: list[Endpoint] = []
+        omissions: dict[_Omission, list[str]] = {}
         for endpoint in description.endpoints:
             route = self._route(endpoint)
-            if why := self._objection(route):
-                self.unsent.setdefault(why, []).append(str(endpoint))
+            if omission := self._objection(route):
+                self._withheld.append(endpoint)
             else:
                 self.routes.append(route)
+                omission = _SOME_INPUTS if self._has_closed_inputs(route) else None
+            if omission:
+                omissions.setdefault(omission, []).append(str(endpoint))
+        self.unsent = {self._explained(omission, names): names for omission, names in omissions.items()}
+        """Operations, by the reason and the line that would send them."""
         if description.unreadable:
             self.unsent["the document describes them wrongly"] = description.unreadable
 
     def forbids(self, method: str, path: str) -> bool:
-        """Whether a generated path is that of an operation which is never sent."""
-        excluded = [each.path for each in self._excluded if each.method == method]
-        return any(fits(template, path) for template in (*self._reserved, *excluded))
+        """Whether a generated path is that of an operation which is not sent."""
+        excluded = [each.path for each in self._named["exclude"] if each.method == method]
+        # Some routers ignore case.
+        if any(fits(template.lower(), path.lower()) for template in (*self._reserved, *excluded)):
+            return True
+        # A generated id may spell a sibling of its route, as "purge" does beside /things/{id}.
+        rivals = [
+            _precedence(each.path)
+            for each in self._withheld
+            if each.method == method and fits(each.path.lower(), path.lower())
+        ]
+        return bool(rivals) and not any(
+            route.endpoint.method == method
+            and fits(route.endpoint.path.lower(), path.lower())
+            and _precedence(route.endpoint.path) <= min(rivals)
+            for route in self.routes
+        )
 
-    def _objection(self, route: Route) -> str | None:
+    def _objection(self, route: Route) -> _Omission | None:
         endpoint, site = route.endpoint, self._site
-        listed = any(_names(name, endpoint, patterns=False) for name in self._target.schema_settings.write)
-        if endpoint in self._excluded:
-            return "schema.exclude names them"
+        if endpoint in self._named["exclude"]:
+            return _Omission("schema.exclude names them")
         if any(fits(path, endpoint.path) or fits(endpoint.path, path) for path in self._reserved):
-            return "controls, set-up steps or log-ins use their paths"
+            return _Omission("controls, set-up steps or log-ins use their paths")
         if endpoint.method not in METHODS:
-            return "their method is not supported"
+            return _Omission("their method is not supported")
         if {"create", route.declared} & set(site.profiles[route.resource].faults):
-            return "their resource does not work"
-        if route.writes and not listed:
-            if not route.declared:
-                return "they may write, and neither a resource nor schema.write names them"
-            if site.budget.capped or not self._target.resources[route.resource].delete:
-                return "objects are limited or cannot be deleted, and schema.write does not name them"
+            return _Omission("their resource does not work")
+        if endpoint in self._named["write"] or route.any_input:
+            return None
+        if not route.declared:
+            return _UNNAMED_WRITES if route.writes else _UNNAMED_READS
+        if route.writes and (site.budget.capped or not self._target.resources[route.resource].delete):
+            return _Omission("objects are limited or cannot be deleted", "write", "to send them all the same")
         return None
+
+    def _has_closed_inputs(self, route: Route) -> bool:
+        if not route.declared or route.writes or route.any_input:
+            return False
+        operation = self._target.resources[route.resource].operations()[route.declared]
+        return has_closed_inputs(operation, route.endpoint)
+
+    def _explained(self, omission: _Omission, names: list[str]) -> str:
+        if not omission.setting:
+            return omission.reason
+        # A table has each setting once, so the line repeats the entries that the file has.
+        entries = [*getattr(self._target.schema_settings, omission.setting), *names]
+        line = f"{omission.setting} = {json.dumps(entries, ensure_ascii=False)}".replace("${", "$${")
+        return f"{omission.reason}; {omission.condition}, put under [schema] the line {line}"
 
     def _route(self, endpoint: Endpoint) -> Route:
         target = self._target
+        writes = endpoint.method not in SAFE_METHODS or endpoint in self._named["write"]
         if endpoint in self._declared:
             resource, declared = self._declared[endpoint]
             path = target.resources[resource].operations()[declared].path
+            writes = writes or declared in _WRITES
         else:
-            (resource, path), declared = self._nearest(endpoint), None
+            (resource, path), declared = self._nearest(endpoint, writes), None
         ours, theirs = segments(endpoint.path), segments(path)
         shared = shared_length(ours, theirs)
         bound = {at: theirs[at] for at in range(shared) if "{" in ours[at]}
         for at, segment in enumerate(ours):
             if is_parameter(segment) and segment[1:-1] in target.parents:
                 bound.setdefault(at, segment)
-        if not declared and _may_write(endpoint) and not is_own(bound.get(len(ours) - 1, "")):
+        if not declared and writes and not is_own(bound.get(len(ours) - 1, "")):
             # A write never has a parent itself as its object.
             bound.pop(len(ours) - 1, None)
         belongs = declared or (theirs and shared == len(theirs))
         exempt = endpoint in self._legacy or (belongs and not target.promises("errors", resource))
         uses_resource = declared or any(map(is_own, bound.values()))
-        return Route(endpoint, resource if uses_resource else self._default, declared, bound, not exempt)
+        any_input = not writes and endpoint in self._named["read"]
+        through = resource if uses_resource else self._default
+        return Route(endpoint, through, declared, bound, not exempt, writes, any_input)
 
-    def _nearest(self, endpoint: Endpoint) -> tuple[str, str]:
+    def _nearest(self, endpoint: Endpoint, writes: bool) -> tuple[str, str]:
         """The declared path that has most in common with it. A write prefers an object of the run."""
         ours = segments(endpoint.path)
 
@@ -181,7 +223,7 @@ class Routing:
             theirs = segments(candidate[1])
             shared = shared_length(ours, theirs)
             own = any(map(is_own, theirs[:shared]))
-            return own and _may_write(endpoint), shared, own, shared == len(theirs)
+            return own and writes, shared, own, shared == len(theirs)
 
         return max(
             (

@@ -19,10 +19,10 @@ def judged(server, tmp_path):
     """Judges the shop's schema area, with lines added to its target file."""
     (tmp_path / "shop.json").write_text(json.dumps(shop_document()))
 
-    def run(lines="", *, openapi="shop.json", **options):
-        target = tmp_path / "shop.toml"
-        target.write_text(TARGET.format(url=server.url).replace("shop.json", openapi) + lines)
+    def run(lines="", *, openapi="shop.json", target=TARGET, **options):
+        path = tmp_path / "shop.toml"
+        path.write_text(target.format(url=server.url).replace("shop.json", openapi) + lines)
         chosen = Options(seed=1, only=["schema"], ledger_dir=str(tmp_path), **options)
-        return judge(Run(loading.read(target), chosen))
+        return judge(Run(loading.read(path), chosen))
 
     return run

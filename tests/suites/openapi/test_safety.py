@@ -15,6 +15,7 @@ CONTROL = """
 unavailable.on = "PUT /admin/mode"
 unavailable.off = "DELETE /admin/mode"
 """
+REPORTS = '[schema]\nread = ["GET /reports/*"]\n'
 
 
 def result(report, name="schema.server_error"):
@@ -49,7 +50,7 @@ def test_a_generated_path_stays_within_its_segment(server, judged, tmp_path):
     hostile = ["..", "../admin/mode", "%2e%2e", "a/b", ".", "fine"]
     described["paths"]["/reports/{year}"]["parameters"][0]["schema"] = {"type": "string", "enum": hostile}
     (tmp_path / "shop.json").write_text(json.dumps(described))
-    judged()
+    judged(REPORTS)
     years = {seen.path.removeprefix("/reports/") for seen in server.seen if seen.path.startswith("/reports")}
     assert "fine" in years
     assert not [year for year in years if not unquote(year).strip(".") or set(unquote(year)) & set("/%")]
@@ -57,15 +58,18 @@ def test_a_generated_path_stays_within_its_segment(server, judged, tmp_path):
 
 def test_the_report_says_what_was_reached_refused_and_not_sent(server, judged):
     server.special = lambda seen: seen.path.startswith("/reports") and (404, {"code": "absent"})
-    notes = result(judged(CONTROL + '[schema]\nexclude = ["PUT /stores/{s}/items/{i}"]', depth="quick")).notes
+    notes = result(judged(CONTROL + REPORTS + 'exclude = ["PUT /stores/{s}/items/{i}"]', depth="quick")).notes
     assert notes[0].startswith("reached (4): ")
     assert set(notes[1:]) == {
         "only ever refused (1): GET /reports/{year}",
         "not sent, since schema.exclude names them (1): PUT /stores/{store}/items/{id}",
         "not sent, since controls, set-up steps or log-ins use their paths (1): GET /admin/mode",
-        "not sent, since they may write, and neither a resource nor schema.write names them (4): "
-        "DELETE /stores/{store}/items, POST /stores/{store}/items/{id}/archive, DELETE /stores/{store}, "
-        "GET /logout",
+        "not sent, since the target file does not name them, and a GET can be a command; for those that only "
+        'read, put under [schema] the line read = ["GET /reports/*", "GET /logout"] (1): GET /logout',
+        "not sent, since they may write, and the target file does not name them; for those that are safe to "
+        'send, put under [schema] the line write = ["DELETE /stores/{store}/items", '
+        '"POST /stores/{store}/items/{id}/archive", "DELETE /stores/{store}"] (3): '
+        "DELETE /stores/{store}/items, POST /stores/{store}/items/{id}/archive, DELETE /stores/{store}",
     }
 
 
@@ -118,7 +122,7 @@ def test_the_document_of_another_api_is_no_pass(server, judged, tmp_path):
     described["paths"] = {"/reports/{year}": described["paths"]["/reports/{year}"]}
     (tmp_path / "shop.json").write_text(json.dumps(described))
     server.special = lambda seen: seen.path.startswith("/reports") and (404, {"code": "absent"})
-    assert result(judged()).outcome == "inconclusive"
+    assert result(judged()).outcome == result(judged(REPORTS)).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +130,7 @@ def test_the_document_of_another_api_is_no_pass(server, judged, tmp_path):
 )
 def test_only_a_declared_legacy_operation_may_refuse_without_the_envelope(server, judged, lines, outcome):
     server.special = lambda seen: seen.path.startswith("/reports") and (400, "no")
-    assert outcomes(judged(lines, depth="quick"))["schema.envelope", "target"] == outcome
+    assert outcomes(judged(REPORTS + lines, depth="quick"))["schema.envelope", "target"] == outcome
 
 
 @pytest.mark.parametrize(("always", "outcome"), [(False, "fail"), (True, "inconclusive")])
@@ -134,4 +138,4 @@ def test_a_503_is_held_against_an_input_but_not_against_an_outage(server, judged
     server.special = lambda seen: (
         seen.path.startswith("/reports") and (always or seen.query) and (503, {"code": "down"})
     )
-    assert result(judged()).outcome == outcome
+    assert result(judged(REPORTS)).outcome == outcome
