@@ -1,15 +1,15 @@
-"""Planted faults, one module per area. Each replaces a part of the correct server."""
+"""Planted faults, by area or subject. Each replaces a part of the correct server."""
 
 from conformance.reference.faults import (  # noqa: F401 (importing a module registers its faults)
     access,
     alibaba,
-    blind_alibaba,
-    blind_refusals,
-    blind_writes,
+    bad_input,
     deployment,
     errors,
     idempotency,
     ietf,
+    key_retention,
+    key_spelling,
     masking,
     retry,
     schema,

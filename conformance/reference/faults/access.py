@@ -5,8 +5,12 @@ from conformance.reference.core.messages import Call, Refusal, Reply
 from conformance.reference.faults.registry import fault
 from conformance.reference.management.access import Access, Installation
 from conformance.reference.management.errors import ERRORS, Envelope
-from conformance.reference.management.model import Kind
+from conformance.reference.management.model import CREDENTIAL, Kind
 from conformance.reference.management.resources import Resources
+
+
+def _issues_credential(call: Call) -> bool:
+    return call.action == "create" and call.path.endswith(CREDENTIAL.collection)
 
 
 @fault("license_expired_is_403", "access.license")
@@ -45,6 +49,14 @@ class LicenseRefusalCached(Installation):
         return super().blocks(call, cause)
 
 
+@fault("license_unchecked_on_redeploy", "access.license")
+class LicenseUncheckedOnRedeploy(Installation):
+    """Redeploys go through under an expired licence."""
+
+    def blocks(self, call: Call, cause: str) -> bool:
+        return (call.action, cause) != ("redeploy", "license_expired") and super().blocks(call, cause)
+
+
 @fault("module_reported_as_permission", "access.module")
 class ModuleReportedAsPermission(Envelope):
     """A module that is not licensed is reported as a missing permission."""
@@ -60,6 +72,15 @@ class ModuleUncheckedOnUpdate(Installation):
         return (call.action, cause) != ("update", "module_disabled") and super().blocks(call, cause)
 
 
+@fault("module_list_is_permission", "access.module")
+class ModuleListIsPermission(Envelope):
+    """A list reports a module that is not licensed as a missing permission."""
+
+    def describe(self, call: Call, refusal: Refusal) -> Error:
+        confused = (call.action, refusal.cause) == ("search", "module_disabled")
+        return super().describe(call, Refusal("permission_denied") if confused else refusal)
+
+
 @fault("api_disabled_is_503", "access.api_disabled")
 class ApiDisabledIs503(Envelope):
     """A switched-off API is reported as a passing outage."""
@@ -73,6 +94,14 @@ class ApiDisabledAllowsDelete(Installation):
 
     def blocks(self, call: Call, cause: str) -> bool:
         return (call.action, cause) != ("delete", "api_disabled") and super().blocks(call, cause)
+
+
+@fault("api_disabled_issues_credentials", "access.api_disabled")
+class ApiDisabledIssuesCredentials(Installation):
+    """Credentials are issued although the API is switched off."""
+
+    def blocks(self, call: Call, cause: str) -> bool:
+        return not (cause == "api_disabled" and _issues_credential(call)) and super().blocks(call, cause)
 
 
 @fault("reader_may_delete", "access.permission")
@@ -108,6 +137,24 @@ class PermissionDeniedIs401(Envelope):
     """A missing permission is 401 instead of 403."""
 
     table = ERRORS | {"permission_denied": ERRORS["permission_denied"]._replace(status=401)}
+
+
+@fault("reader_may_issue_credential", "access.permission")
+class ReaderMayIssueCredential(Access):
+    """Issuing a credential needs no write permission."""
+
+    def require_write(self, call: Call) -> None:
+        if not _issues_credential(call):
+            super().require_write(call)
+
+
+@fault("reader_may_update_with_version", "access.permission")
+class ReaderMayUpdateWithVersion(Access):
+    """The code path for an update with If-Match never checks the write permission."""
+
+    def require_write(self, call: Call) -> None:
+        if not (call.action == "update" and "if-match" in call.headers):
+            super().require_write(call)
 
 
 @fault("not_found_is_400", "access.not_found")

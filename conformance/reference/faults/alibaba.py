@@ -8,9 +8,9 @@ from conformance.reference.alibaba.errors import CODES, Codes
 from conformance.reference.alibaba.instances import Instances
 from conformance.reference.alibaba.rpc import Rpc
 from conformance.reference.alibaba.signatures import Claim, Signatures
-from conformance.reference.core.keys import Attempt, Keys
+from conformance.reference.core.keys import Attempt, Keys, Record
 from conformance.reference.core.messages import Call, Refusal, Reply
-from conformance.reference.faults import errors, idempotency
+from conformance.reference.faults import errors, idempotency, key_retention, key_spelling
 from conformance.reference.faults.registry import fault
 
 rpc_fault = partial(fault, contract="alibaba")
@@ -23,14 +23,16 @@ rpc_fault("alibaba_check_then_act", "idempotency.race")(idempotency.KeyCheckThen
 rpc_fault("alibaba_ghost_duplicates", "idempotency.race")(idempotency.GhostDuplicates)
 rpc_fault("alibaba_in_flight_unguarded", "idempotency.in_flight")(idempotency.InFlightUnguarded)
 rpc_fault("alibaba_mismatch_replayed", "idempotency.mismatch")(idempotency.MismatchReportedAsCompleted)
-rpc_fault("alibaba_token_case_folded", "idempotency.key_case")(idempotency.KeyCaseFolded)
+rpc_fault("alibaba_token_case_folded", "idempotency.key_case")(key_spelling.KeyCaseFolded)
 rpc_fault("alibaba_token_last_character_ignored", "idempotency.key_length")(
-    idempotency.KeyLastCharacterIgnored
+    key_spelling.KeyLastCharacterIgnored
 )
-rpc_fault("alibaba_token_rejects_punctuation", "idempotency.key_alphabet")(idempotency.KeyRejectsPunctuation)
-rpc_fault("alibaba_long_token_truncated", "idempotency.long_key")(idempotency.LongKeyTruncated)
-rpc_fault("alibaba_tokens_in_memory", "idempotency.restart")(idempotency.KeysInMemory)
-rpc_fault("alibaba_token_deleted_with_instance", "idempotency.after_delete")(idempotency.KeyDeletedWithObject)
+rpc_fault("alibaba_token_rejects_punctuation", "idempotency.key_alphabet")(key_spelling.KeyRejectsPunctuation)
+rpc_fault("alibaba_long_token_truncated", "idempotency.long_key")(key_spelling.LongKeyTruncated)
+rpc_fault("alibaba_tokens_in_memory", "idempotency.restart")(key_retention.KeysInMemory)
+rpc_fault("alibaba_token_deleted_with_instance", "idempotency.after_delete")(
+    key_retention.KeyDeletedWithObject
+)
 rpc_fault("alibaba_token_shared_by_accounts", "idempotency.other_caller")(idempotency.KeySharedByUsers)
 
 
@@ -56,6 +58,43 @@ class MismatchHasOtherCode(Codes):
     """A mismatch is InvalidParameter instead of the published code."""
 
     table = CODES | {"key_mismatch": CODES["bad_request"]}
+
+
+@rpc_fault("alibaba_added_parameter_unnoticed", "idempotency.mismatch")
+class AddedParameterUnnoticed(Keys):
+    """Only the first request's parameters are compared, so a request that adds one passes for a repeat."""
+
+    def start(self) -> None:
+        super().start()
+        self.first_names: dict[str, set[str]] = {}
+
+    def remember(self, attempt: Attempt, reply: Reply) -> None:
+        self.first_names[self.identity(attempt)] = set(attempt.query)
+        super().remember(attempt, reply)
+
+    def fingerprint(self, attempt: Attempt) -> str:
+        names = self.first_names.get(self.identity(attempt), set(attempt.query))
+        compared = {name: value for name, value in attempt.query.items() if name in names}
+        return super().fingerprint(replace(attempt, query=compared))
+
+
+@rpc_fault("alibaba_repeat_has_new_order", "idempotency.repeat")
+class RepeatHasNewOrder(Keys):
+    """A repeat names the same instance and another order."""
+
+    def repeated(self, attempt: Attempt, record: Record) -> Reply:
+        reply = super().repeated(attempt, record)
+        if "OrderId" in reply.body:
+            reply.body["OrderId"] = str(int(reply.body["OrderId"]) + 1)
+        return reply
+
+
+@rpc_fault("alibaba_token_scoped_by_zone", "idempotency.mismatch")
+class TokenScopedByZone(Keys):
+    """Each zone has its own tokens, so a used token with another ZoneId makes a second instance."""
+
+    def identity(self, attempt: Attempt) -> str:
+        return f"{super().identity(attempt)}\n{attempt.query.get('ZoneId', '')}"
 
 
 @rpc_fault("alibaba_error_without_code", "errors.envelope")

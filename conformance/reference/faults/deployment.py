@@ -1,8 +1,10 @@
 """Faults in what a write says of its deployment."""
 
+from conformance.reference.core.keys import Attempt, Keys
 from conformance.reference.core.messages import Call, Json, Refusal, Reply
 from conformance.reference.core.objects import Stored
 from conformance.reference.faults.registry import fault
+from conformance.reference.faults.versions import KeepsVersion
 from conformance.reference.management.deployment import Delivery, Deployer
 from conformance.reference.management.model import ENVIRONMENTS, Kind
 from conformance.reference.management.resources import Resources
@@ -103,6 +105,14 @@ class DegradedUpdateRolledBack(Resources):
         return reply
 
 
+@fault("delete_always_synced", "deployment.degraded")
+class DeleteAlwaysSynced(Deployer):
+    """A delete is synced whatever the environments answer."""
+
+    def withdraw(self, stored: Stored) -> Json:
+        return self.report([])
+
+
 @fault("failed_environment_skipped", "deployment.still_degraded")
 class FailedEnvironmentSkipped(Deployer):
     """An environment that failed an object's last write is left out of its next, which is then synced."""
@@ -110,6 +120,17 @@ class FailedEnvironmentSkipped(Deployer):
     def send(self, stored: Stored, environment: str) -> Delivery:
         failed = any(d.failure and d.environment == environment for d in self.deliveries(stored))
         return Delivery(environment, 0, None) if failed else super().send(stored, environment)
+
+
+@fault("redeploy_always_synced", "deployment.still_degraded")
+class RedeployAlwaysSynced(Resources):
+    """A redeploy answers synced although an environment is still down."""
+
+    async def redeploy(self, call: Call, kind: Kind) -> Reply:
+        reply = await super().redeploy(call, kind)
+        if reply.body["deployment"]["status"] == "DEGRADED":
+            reply.body["deployment"] = self.deployer.report([])
+        return reply
 
 
 @fault("redeploy_does_nothing", "deployment.redeploy")
@@ -156,3 +177,29 @@ class UpdatesStayPending(Deployer):
         delivery = super().send(stored, environment)
         lost = stored.revision > 1 and environment == ENVIRONMENTS[-1]
         return delivery._replace(due=float("inf")) if lost else delivery
+
+
+@fault("degraded_create_forgets_key", "deployment.counts_as_done")
+class DegradedCreateForgetsKey(Keys):
+    """A degraded create counts as failed and its key is released, so a retry makes a second object."""
+
+    def remember(self, attempt: Attempt, reply: Reply) -> None:
+        if reply.body.get("deployment", {}).get("status") != "DEGRADED":
+            super().remember(attempt, reply)
+
+
+@fault("degraded_write_keeps_version", "deployment.counts_as_done")
+class DegradedWriteKeepsVersion(KeepsVersion):
+    """A degraded update leaves the version, so a stale write then overwrites it."""
+
+    def unnoticed(self, call: Call) -> bool:
+        return bool(self.server.conditions.environments_down)
+
+
+@fault("failure_lost_while_pending", "deployment.mixed")
+class FailureLostWhilePending(Deployer):
+    """While one environment is slow, another's failure is dropped, and the write settles as synced."""
+
+    def send(self, stored: Stored, environment: str) -> Delivery:
+        delivery = super().send(stored, environment)
+        return delivery._replace(failure=None) if self.server.conditions.environments_slow else delivery

@@ -7,13 +7,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from conformance.reference.core.errors import Error, Errors
 from conformance.reference.core.messages import Call, Json, Refusal, Reply
 from conformance.reference.faults.registry import fault
-from conformance.reference.management.access import Access
 from conformance.reference.management.api import Api
 from conformance.reference.management.directory import Legacy
 from conformance.reference.management.errors import ERRORS, Envelope
 from conformance.reference.management.inputs import Inputs
-from conformance.reference.management.model import USERS
-from conformance.reference.management.tokens import Tokens
 
 
 @fault("bare_malformed_json", "errors.envelope")
@@ -128,83 +125,18 @@ class CorrelationCachedWithConflict(Envelope):
         return super().render(call, refusal)
 
 
-@fault("wrong_type_coerced", "errors.bad_request")
-class WrongTypeCoerced(Inputs):
-    """A number is accepted as a name."""
+@fault("not_found_cached_with_correlation", "errors.correlation")
+class NotFoundCachedWithCorrelation(Envelope):
+    """A read's 404 is cached whole, so the caller's next read of that path has the same correlation id."""
 
-    def validate(self, body: Json) -> None:
-        if isinstance(body, dict) and isinstance(body.get("name"), int):
-            body["name"] = str(body["name"])
-        super().validate(body)
+    def start(self) -> None:
+        super().start()
+        self.cached: dict[tuple[str, str], str] = {}
 
-
-@fault("nested_value_unchecked", "errors.bad_request")
-class NestedValueUnchecked(Inputs):
-    """Only the top level of a body is validated."""
-
-    def validate(self, body: Json) -> None:
-        super().validate(body | {"limits": {}} if isinstance(body, dict) else body)
-
-
-@fault("malformed_json_500", "errors.bad_request")
-class MalformedJson500(Envelope):
-    """Malformed JSON is a server error."""
-
-    def describe(self, call: Call, refusal: Refusal) -> Error:
-        return super().describe(call, Refusal("internal") if "not valid JSON" in refusal.detail else refusal)
-
-
-@fault("bad_token_500", "errors.bad_token")
-class BadToken500(Tokens):
-    """A token with a sound first part and a damaged second or third is a server error."""
-
-    def verify(self, token: str) -> None:
-        try:
-            super().verify(token)
-        except Refusal:
-            if token.count(".") == 2 and token.split(".")[0] == self.personal("owner").split(".")[0]:
-                raise Refusal("internal") from None
-            raise
-
-
-@fault("empty_token_500", "errors.bad_token")
-class EmptyToken500(Tokens):
-    """An Authorization header with no token in it is a server error."""
-
-    def authenticate(self, call: Call) -> str:
-        if "authorization" in call.headers and not call.credentials("Bearer"):
-            raise Refusal("internal")
-        return super().authenticate(call)
-
-
-@fault("token_signature_unchecked", "errors.bad_token")
-class TokenSignatureUnchecked(Tokens):
-    """A token whose last part is damaged is accepted."""
-
-    def verify(self, token: str) -> None:
-        signed = token.rpartition(".")[0]
-        if not any(self.personal(user).startswith(f"{signed}.") and "." in signed for user in USERS):
-            super().verify(token)
-
-
-@fault("unknown_project_500", "errors.unknown_parent")
-class UnknownProject500(Access):
-    """Creating in an unknown project is a server error."""
-
-    def project(self, call: Call) -> str:
-        if call.action == "create" and self.permission(call) is None:
-            raise Refusal("internal")
-        return super().project(call)
-
-
-@fault("unknown_project_list_500", "errors.unknown_parent")
-class UnknownProjectList500(Access):
-    """Listing an unknown project is a server error."""
-
-    def project(self, call: Call) -> str:
-        if call.action == "search" and self.permission(call) is None:
-            raise Refusal("internal")
-        return super().project(call)
+    def render(self, call: Call, refusal: Refusal) -> Reply:
+        if (call.action, refusal.cause) == ("read", "not_found"):
+            call.correlation = self.cached.setdefault((call.caller, call.path), call.correlation)
+        return super().render(call, refusal)
 
 
 @fault("legacy_500", "errors.legacy")
@@ -282,3 +214,11 @@ class BodyParsedBeforeToken(Api):
         if call.action == "create":
             self.server.part(Inputs).body(call)
         super().admit(call)
+
+
+@fault("license_refusal_without_correlation", "errors.under_controls")
+class LicenseRefusalWithoutCorrelation(Envelope):
+    """The licence is checked before a correlation id is assigned, so a 402 has null for one."""
+
+    def envelope(self, call: Call, error: Error) -> Json:
+        return super().envelope(call, error) | ({"correlationId": None} if error.status == 402 else {})

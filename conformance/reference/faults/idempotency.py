@@ -6,13 +6,10 @@ from dataclasses import replace
 
 from conformance.reference.core.keys import Attempt, Keys, Record, Work
 from conformance.reference.core.messages import Call, Json, Refusal, Reply
-from conformance.reference.core.objects import Objects, Stored
-from conformance.reference.core.server import uses
+from conformance.reference.core.objects import Stored
 from conformance.reference.faults.registry import fault
 from conformance.reference.faults.tools import (
     RACE_WINDOW_SECONDS,
-    RekeyedBy,
-    forget_key_of,
 )
 from conformance.reference.management.inputs import Inputs
 from conformance.reference.management.model import CREDENTIAL
@@ -125,6 +122,17 @@ class InFlightReportedAsMismatch(Keys):
         raise Refusal("key_mismatch")
 
 
+@fault("in_flight_conflict_frees_key", "idempotency.in_flight")
+class InFlightConflictFreesKey(Keys):
+    """Refusing a repeat of a running operation releases the first attempt's lock, so the next one runs."""
+
+    async def overlapped(self, attempt: Attempt, work: Work) -> Reply:
+        try:
+            return await super().overlapped(attempt, work)
+        finally:
+            self.running.pop(self.identity(attempt), None)
+
+
 @fault("fingerprint_omits_query", "idempotency.mismatch")
 class FingerprintOmitsQuery(Keys):
     """A request that differs only in its query passes for a repeat."""
@@ -222,101 +230,11 @@ class SecretInConflict(Keys):
         raise Refusal("key_completed", f"Already issued {record.reply.body.get('secret', 'this')}.")
 
 
-@fault("key_case_folded", "idempotency.key_case")
-class KeyCaseFolded(RekeyedBy):
-    """Keys that differ only in case are one key."""
+@fault("secret_in_update", "idempotency.secret_once")
+class SecretInUpdate(SecretInRead):
+    """The answer to an update shows the secret again, under another name."""
 
-    def respell(self, key: str) -> str:
-        return key.lower()
-
-
-@fault("key_last_character_ignored", "idempotency.key_length")
-class KeyLastCharacterIgnored(RekeyedBy):
-    """The last allowed character of a key is cut off."""
-
-    def respell(self, key: str) -> str:
-        return key[: self.max_length - 1]
-
-
-@fault("key_limit_off_by_one", "idempotency.key_length")
-class KeyLimitOffByOne(Keys):
-    """A key of the greatest allowed length is refused."""
-
-    max_length = 63
-
-
-@fault("key_rejects_punctuation", "idempotency.key_alphabet")
-class KeyRejectsPunctuation(Keys):
-    """A key with a percent sign or a backslash is refused."""
-
-    def validate(self, key: str) -> None:
-        if "%" in key or "\\" in key:
-            raise Refusal("key_invalid")
-        super().validate(key)
-
-
-@fault("key_with_quote_not_stored", "idempotency.key_alphabet")
-class KeyWithQuoteNotStored(Keys):
-    """A key with an apostrophe is accepted and never recorded."""
-
-    def remember(self, attempt: Attempt, reply: Reply) -> None:
-        if "'" not in attempt.key:
-            super().remember(attempt, reply)
-
-
-@fault("long_key_truncated", "idempotency.long_key")
-class LongKeyTruncated(Keys):
-    """An over-long key is cut to length instead of refused."""
-
-    async def once(self, attempt: Attempt, work: Work) -> Reply:
-        return await super().once(replace(attempt, key=attempt.key[: self.max_length]), work)
-
-
-@fault("key_expires_early", "idempotency.retention")
-class KeyExpiresEarly(Keys):
-    """Keys are kept for 23 hours."""
-
-    retention_seconds = 23 * 3600
-
-
-@fault("keys_evicted", "idempotency.many_keys")
-class KeysEvicted(Keys):
-    """Only the latest 25 keys are kept."""
-
-    def remember(self, attempt: Attempt, reply: Reply) -> None:
-        super().remember(attempt, reply)
-        self.db.execute("DELETE FROM keys WHERE rowid <= (SELECT max(rowid) FROM keys) - 25")
-
-
-@fault("keys_in_memory", "idempotency.restart")
-class KeysInMemory(Keys):
-    """A restart forgets every key."""
-
-    def start(self) -> None:
-        super().start()
-        self.db.execute("DELETE FROM keys")
-
-
-@fault("replay_depends_on_object", "idempotency.after_delete")
-class ReplayDependsOnObject(Keys):
-    """A repeat is 404 once its object is deleted."""
-
-    objects = uses(Objects)
-
-    def repeated(self, attempt: Attempt, record: Record) -> Reply:
-        id = record.reply.body.get("id") or record.reply.body.get("DBInstanceId")
-        if id and not self.objects.get(id):
-            raise Refusal("not_found")
-        return super().repeated(attempt, record)
-
-
-@fault("key_deleted_with_object", "idempotency.after_delete")
-class KeyDeletedWithObject(Objects):
-    """Deleting an object deletes its key, so a late retry creates it again."""
-
-    def delete(self, current: Stored) -> None:
-        super().delete(current)
-        forget_key_of(self, current.id)
+    shown_on = "update"
 
 
 @fault("key_shared_by_users", "idempotency.other_caller")

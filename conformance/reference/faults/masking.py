@@ -5,6 +5,7 @@ from contextlib import suppress
 from conformance.reference.core.errors import Error, Errors
 from conformance.reference.core.front import Methods, Operation
 from conformance.reference.core.messages import Call, Refusal, Reply
+from conformance.reference.core.objects import Stored
 from conformance.reference.faults.registry import fault
 from conformance.reference.faults.tools import addressed, hidden, in_hidden_project
 from conformance.reference.management.access import Access
@@ -52,6 +53,18 @@ class MaskHeaderDiffers(Envelope):
 
     def headers(self, call: Call, error: Error) -> dict[str, str]:
         return super().headers(call, error) | ({"Cache-Control": "private"} if hidden(self, call) else {})
+
+
+@fault("readable_through_own_project", "masking.read")
+class ReadableThroughOwnProject(Access):
+    """A read finds an object by id alone, so an outsider sees it under the path of their own project."""
+
+    def find(self, call: Call, kind: Kind) -> Stored:
+        self.project(call)
+        found = addressed(self, call)
+        if call.action == "read" and found and found.kind == kind.name:
+            return found
+        return super().find(call, kind)
 
 
 @fault("head_reveals", "masking.methods")
@@ -153,6 +166,16 @@ class StarPreconditionReveals(Resources):
         return await super().update(call, kind)
 
 
+@fault("stale_delete_reveals", "masking.preconditions")
+class StaleDeleteReveals(Resources):
+    """A delete with a stale If-Match is 412 for a hidden object."""
+
+    async def delete(self, call: Call, kind: Kind) -> Reply:
+        if kind.versioned and (found := hidden(self, call)):
+            self.versions.require_current(call, found)
+        return await super().delete(call, kind)
+
+
 @fault("hidden_project_403", "masking.parent")
 class HiddenProject403(Access):
     """Creating in a hidden project is 403, and in an absent one 404."""
@@ -171,6 +194,16 @@ class HiddenProjectListsEmpty(Resources):
         if in_hidden_project(call):
             return Reply(200, {"items": [], "nextCursor": None})
         return await super().search(call, kind)
+
+
+@fault("invalid_create_reveals_project", "masking.parent")
+class InvalidCreateRevealsProject(Resources):
+    """An invalid create is 400 in a hidden project, and 404 in an absent one."""
+
+    async def create(self, call: Call, kind: Kind) -> Reply:
+        if in_hidden_project(call):
+            self.inputs.body(call)
+        return await super().create(call, kind)
 
 
 @fault("conflict_before_visibility", "masking.taken_name", NameTaken)

@@ -111,6 +111,18 @@ class OutageAfterWrite(Api):
         super().admit(call)
 
 
+@fault("outage_frees_completed_key", "retry.outage")
+class OutageFreesCompletedKey(Installation):
+    """A 503 releases the request's key even if an earlier attempt completed, so the next retry creates."""
+
+    def admit(self, call: Call) -> None:
+        if call.action == "create" and self.blocks(call, "unavailable"):
+            attempt = Attempt(call.caller, call.headers.get("idempotency-key", ""), "", {}, {})
+            identity = self.server.part(Keys).identity(attempt)
+            self.db.execute("DELETE FROM keys WHERE identity = ?", (identity,))
+        super().admit(call)
+
+
 @fault("key_dropped_on_disconnect", "retry.lost_response")
 class KeyDroppedOnDisconnect(NoticesLoss):
     """When the answer cannot be delivered the key is released, but the object stays."""

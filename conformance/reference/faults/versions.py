@@ -88,6 +88,50 @@ class StaleWriteApplied(Resources):
             raise
 
 
+class KeepsVersion(Versions):
+    """The updates that `unnoticed` picks change the object and leave its version."""
+
+    def start(self) -> None:
+        super().start()
+        self.kept: dict[tuple[str, int], str] = {}
+
+    def unnoticed(self, call: Call) -> bool:
+        raise NotImplementedError
+
+    def headers(self, call: Call, stored: Stored) -> dict[str, str]:
+        if call.action == "update" and self.unnoticed(call):
+            self.kept[stored.id, stored.revision] = self.tag(replace(stored, revision=stored.revision - 1))
+        return super().headers(call, stored)
+
+    def tag(self, stored: Stored) -> str:
+        return self.kept.get((stored.id, stored.revision)) or super().tag(stored)
+
+
+@fault("unconditional_write_keeps_version", "versions.stale")
+class UnconditionalWriteKeepsVersion(KeepsVersion):
+    """An update without If-Match leaves the version, so a stale write then overwrites it."""
+
+    def unnoticed(self, call: Call) -> bool:
+        return "if-match" not in call.headers
+
+
+@fault("version_cached_per_caller", "versions.stale")
+class VersionCachedPerCaller(Versions):
+    """If-Match may be the last version that this caller was given, so another user's change is lost."""
+
+    def start(self) -> None:
+        super().start()
+        self.given: dict[tuple[str, str], str] = {}
+
+    def headers(self, call: Call, stored: Stored) -> dict[str, str]:
+        self.given[call.caller, stored.id] = self.tag(stored)
+        return super().headers(call, stored)
+
+    def require_current(self, call: Call, current: Stored) -> None:
+        if call.headers.get("if-match") != self.given.get((call.caller, current.id)):
+            super().require_current(call, current)
+
+
 @fault("version_required", "versions.unconditional")
 class VersionRequired(Versions):
     """An update without a version is refused."""
@@ -129,3 +173,12 @@ class RaceLoserStored(StaleWriteApplied):
             self.versions.require_current(call, self.access.find_to_change(call, kind))
             await asyncio.sleep(RACE_WINDOW_SECONDS)
         return await super().update(call, kind)
+
+
+@fault("stale_delete_accepted", "versions.stale_delete")
+class StaleDeleteAccepted(Versions):
+    """A delete ignores If-Match, and removes an object that has changed since it was read."""
+
+    def require_current(self, call: Call, current: Stored) -> None:
+        if call.action != "delete":
+            super().require_current(call, current)
