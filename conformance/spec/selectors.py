@@ -1,4 +1,8 @@
-"""Selectors: JMESPath over the status, headers and body of an answer."""
+"""Selectors: JMESPath over the status, headers and body of a response.
+
+jmespath has no public way to change how it evaluates, or to list an expression's fields. So this module, and
+no other, uses its interpreter and its syntax tree, and pyproject.toml admits only versions that were tested.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -8,7 +12,6 @@ from urllib.parse import unquote, urlsplit
 import jmespath
 from jmespath import functions
 from jmespath.exceptions import JMESPathError
-from jmespath.parser import ParsedResult
 from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator
 
@@ -47,28 +50,28 @@ _INTERPRETER = _Interpreter(jmespath.Options(custom_functions=_Functions()))
 
 
 @cache
-def _compiled(expression: str) -> ParsedResult:
-    return jmespath.compile(expression)
+def _tree(expression: str) -> Any:
+    return jmespath.compile(expression).parsed
 
 
 def select(expression: str, document: object) -> Any:
     """The selected value, or None where the document has another shape."""
     try:
-        return _INTERPRETER.visit(_compiled(expression).parsed, document)
+        return _INTERPRETER.visit(_tree(expression), document)
     except (JMESPathError, TypeError, ValueError):
         return None
 
 
 def plain_path(expression: str) -> list[str] | None:
     """The field names of a selector such as `body.data.id`; None if it does more than descend."""
-    tree: Any = _compiled(expression).parsed
+    tree = _tree(expression)
     steps = tree["children"] if tree["type"] == "subexpression" else [tree]
     return [step["value"] for step in steps] if all(step["type"] == "field" for step in steps) else None
 
 
 def field_names(expression: str) -> list[str]:
     """Every field that a selector mentions, from left to right."""
-    return [node["value"] for node in _nodes(_compiled(expression).parsed) if node["type"] == "field"]
+    return [node["value"] for node in _nodes(_tree(expression)) if node["type"] == "field"]
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
@@ -80,7 +83,7 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 def _check_syntax(expression: str) -> str:
     try:
-        tree = _compiled(expression).parsed
+        tree = _tree(expression)
     except JMESPathError as error:
         hint = """; quote a name that has a hyphen: 'headers."x-request-id"'""" if "-" in expression else ""
         raise ValueError(f"{expression!r} is not a JMESPath expression{hint}") from error
