@@ -1,4 +1,5 @@
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -8,8 +9,8 @@ from conformance.transport.proxy import FORWARD, Handling, Proxy, Reply
 
 
 @contextmanager
-def tapped(handling=FORWARD):
-    """A client, and the arrivals at a tap and at the echoing server behind it."""
+def proxied(handling=FORWARD):
+    """A client, and the arrivals at a proxy and at the echoing server behind it."""
     front, back = [], []
 
     def echo(arrival):
@@ -36,7 +37,7 @@ def raw(proxy, data):
 
 
 def test_a_request_and_its_answer_pass_unchanged():
-    with tapped() as (client, proxy, front, back):
+    with proxied() as (client, proxy, front, back):
         headers = {"host": "signed.test", "connection": "upgrade", "upgrade": "h2c"}
         answer = client.post("/a%2Fb?x=%20+", content=iter([b"in ", b"chunks"]), headers=headers)
         assert client.head("/").status_code == 201
@@ -48,13 +49,13 @@ def test_a_request_and_its_answer_pass_unchanged():
 
 
 def test_a_dropped_request_took_effect_once():
-    with tapped(Handling(drop=True)) as (client, _, front, back), pytest.raises(httpx.RemoteProtocolError):
+    with proxied(Handling(drop=True)) as (client, _, front, back), pytest.raises(httpx.RemoteProtocolError):
         client.post("/")
     assert (len(back), front[0].upstream.status, front[0].exchange.status) == (1, 201, 0)
 
 
 def test_an_answer_of_its_own_is_not_forwarded():
-    with tapped(Handling(answer=Reply(503))) as (client, _, _, back):
+    with proxied(Handling(answer=Reply(503))) as (client, _, _, back):
         assert (client.post("/").status_code, back) == (503, [])
 
 
@@ -62,7 +63,7 @@ def test_both_directions_can_be_rewritten():
     handling = Handling(
         rewrite=lambda answer: Reply(200, (), answer.body * 2), headers={"Accept": None}, target="/other"
     )
-    with tapped(handling) as (client, _, _, back):
+    with proxied(handling) as (client, _, _, back):
         assert client.post("/", content=b"ab").text == "abab"
     assert (back[0].target, back[0].exchange.request_headers.get("accept")) == ("/base/other", None)
 
@@ -74,11 +75,51 @@ def test_both_directions_can_be_rewritten():
         (b"PUT / HTTP/1.0\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\nx", b"HTTP/1.1 100"),
         (b"nonsense\r\n\r\n", b"HTTP/1.1 400"),
         (b"PUT / HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n", b"HTTP/1.1 413"),
+        (b"\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n", b"HTTP/1.1 201"),
+        (b"CONNECT a:1 HTTP/1.1\r\nHost: a\r\n\r\n", b"HTTP/1.1 400"),
+        (b"PUT / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", b"HTTP/1.1 400"),
+        pytest.param(b"GET / HTTP/1.1\r\nX: ".ljust(256 * 1024 + 4, b"x"), b"HTTP/1.1 431", id="long head"),
     ],
 )
 def test_unusual_requests(data, start):
-    with tapped() as (_, proxy, _, _):
+    with proxied() as (_, proxy, _, _):
         assert raw(proxy, data).startswith(start)
+
+
+def test_http_1_0_is_kept_alive_when_it_asks():
+    first = b"PUT / HTTP/1.0\r\nConnection: Keep-Alive\r\nX: \xff\r\nContent-Length: 1\r\n\r\nx"
+    with proxied() as (_, proxy, front, _):
+        assert raw(proxy, first + b"GET / HTTP/1.0\r\n\r\n").count(b"HTTP/1.1 201") == 2
+    assert [each.reused for each in front] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("sent", "body", "error"),
+    [
+        (b"HTTP/1.0 200 OK\r\n\r\nto the end", b"to the end", ""),
+        (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nx", b"x", ""),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\nA: b\r\n\r\n", b"x", ""),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nx", b"", "the connection was closed"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n", b"", "the body is larger"),
+        (b"HTTP/1.1 200 OK\r\nsecret\r\n\r\n", b"", "not plain HTTP/1.1"),
+    ],
+)
+def test_unusual_responses(sent, body, error):
+    seen = []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as upstream,
+        Proxy(
+            f"http://127.0.0.1:{upstream.getsockname()[1]}", lambda each: seen.append(each) or FORWARD
+        ) as proxy,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        received = pool.submit(raw, proxy, b"GET / HTTP/1.0\r\n\r\n")
+        with upstream.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(sent)
+        assert received.result().partition(b"\r\n\r\n")[2] == body
+    said = seen[0].exchange.error or ""
+    assert said.startswith(error) and bool(said) == bool(error) and "secret" not in said
 
 
 def test_a_crash_in_the_callback_is_not_lost():

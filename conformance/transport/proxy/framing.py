@@ -1,22 +1,24 @@
-"""Whole HTTP/1.1 messages, read from and written to a stream."""
+"""Whole HTTP/1.1 messages, read from and written to a stream by h11, within limits of size.
+
+Each request and its response have an `h11.Connection` of their own.
+"""
 
 import asyncio
 import re
+from dataclasses import dataclass
 from http.client import responses
 
-import httptools
+import h11
 
 from conformance.history.bodies import MAX_BODY_BYTES
+from conformance.history.headers import end_to_end
 from conformance.history.messages import Pairs
 from conformance.transport.proxy.handling import Reply
 
 MAX_HEAD_BYTES = 256 * 1024
 _CHUNK_BYTES = 256 * 1024
-_HOP_BY_HOP = frozenset(
-    {"connection", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding"}
-)
-# An offer to change protocol is declined by never seeing it; the parser would skip the body.
-_UPGRADE = re.compile(rb"\r\n(?:upgrade|http2-settings):[^\r]*", re.IGNORECASE)
+_HOST = re.compile(rb"\r\nhost:", re.IGNORECASE)
+_KEEP_ALIVE = re.compile(rb"\r\nconnection:[^\r]*keep-alive", re.IGNORECASE)
 
 
 class Unreadable(Exception):
@@ -25,101 +27,145 @@ class Unreadable(Exception):
         self.status = status
 
 
-class Message:
-    """One message, filled in by the parser's callbacks."""
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A whole request, and the means to reply to it."""
 
-    def __init__(self, reader: asyncio.StreamReader, *, request: bool) -> None:
-        self._reader = reader
-        self._parser = (httptools.HttpRequestParser if request else httptools.HttpResponseParser)(self)
-        self.method = self.target = ""
-        self.status = 0
-        self.headers: Pairs = ()
-        self.body = bytearray()
-        self.keep_alive = self._headed = self._complete = False
+    method: str
+    target: str
+    headers: Pairs
+    body: bytes
+    _protocol: h11.Connection
 
-    def on_url(self, url: bytes) -> None:
-        self.target += _text(url)
+    def encode(self, reply: Reply) -> bytes:
+        return _encode_reply(self._protocol, reply, self.method, keep_alive=self.keep_alive)
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._headed:  # Trailers are not headers.
-            self.headers += ((_text(name).lower(), _text(value)),)
-
-    def on_headers_complete(self) -> None:
-        self._headed, self.keep_alive = True, self._parser.should_keep_alive()
-        if isinstance(self._parser, httptools.HttpRequestParser):
-            self.method = self._parser.get_method().decode()
-        else:
-            self.status = self._parser.get_status_code()
-
-    def on_body(self, data: bytes) -> None:
-        self.body += data
-
-    def on_message_complete(self) -> None:
-        self._complete = True
-
-    async def read_head(self) -> None:
-        try:
-            head = await self._reader.readuntil(b"\r\n\r\n")
-        except asyncio.LimitOverrunError:
-            raise Unreadable(431, f"the headers are larger than {MAX_HEAD_BYTES >> 10} KiB") from None
-        self._feed(_UPGRADE.sub(b"", head))
-
-    async def read_body(self) -> None:
-        headers = dict(self.headers)
-        length = int(headers.get("content-length", 0))
-        while not self._complete:
-            if max(length, len(self.body)) > MAX_BODY_BYTES:
-                raise Unreadable(413, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
-            if data := await self._reader.read(length - len(self.body) if length else _CHUNK_BYTES):
-                self._feed(data)
-            elif length or "transfer-encoding" in headers:
-                raise EOFError("the connection was closed in the middle of the body")
-            else:
-                return
-
-    def _feed(self, data: bytes) -> None:
-        try:
-            self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise Unreadable(400, f"not plain HTTP/1.1: {error}") from None
+    @property
+    def keep_alive(self) -> bool:
+        # Bytes that were read beyond a chunked body cannot be put back for the next request.
+        return self._protocol.their_state is not h11.MUST_CLOSE and not self._protocol.trailing_data[0]
 
 
-def end_to_end(headers: Pairs) -> Pairs:
-    return tuple(pair for pair in headers if pair[0] not in _HOP_BY_HOP)
+async def read_head(reader: asyncio.StreamReader) -> bytes:
+    head = b""
+    try:
+        while not head:  # Empty lines may come before a message.
+            head = (await reader.readuntil(b"\r\n\r\n")).lstrip(b"\r\n")
+    except asyncio.LimitOverrunError:
+        raise Unreadable(431, f"the headers are larger than {MAX_HEAD_BYTES >> 10} KiB") from None
+    return head
 
 
-def joined(headers: Pairs) -> dict[str, str]:
-    table: dict[str, str] = {}
-    for name, value in headers:
-        table[name] = f"{table[name]}, {value}" if name in table else value
-    return table
+async def read_request(head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Incoming:
+    """The request that begins with `head`."""
+    protocol = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
+    # h11 insists on Host, and keeps no HTTP/1.0 connection alive. A gateway may rely on either.
+    line, _, fields = head.partition(b"\r\n")
+    if line.endswith(b"/1.0") and _KEEP_ALIVE.search(head):
+        line = line.removesuffix(b"0") + b"1"
+    stand_in = b"" if _HOST.search(head) else b"Host:\r\n"
+    protocol.receive_data(line + b"\r\n" + stand_in + fields)
+    request = _next_event(protocol)
+    if not isinstance(request, h11.Request) or request.method == b"CONNECT":
+        raise Unreadable(400, "not plain HTTP/1.1: a tunnel was asked for")
+    # An offer to change protocol is declined by never showing it.
+    hidden = ("upgrade", "http2-settings", "host" if stand_in else "")
+    headers = tuple(pair for pair in _decoded(request) if pair[0] not in hidden)
+    if dict(headers).get("expect", "").lower() == "100-continue":
+        writer.write(protocol.send(h11.InformationalResponse(status_code=100, headers=[], reason="Continue")))
+    body = await _read_body(protocol, reader, headers)
+    return Incoming(request.method.decode(), request.target.decode(), headers, body, protocol)
 
 
-def encode_request(method: str, target: str, headers: Pairs, body: bytes) -> bytes:
+def encode_refusal(error: Unreadable) -> bytes:
+    refusal = Reply(error.status, (("content-type", "text/plain"),), str(error).encode())
+    return _encode_reply(h11.Connection(h11.SERVER), refusal, "", keep_alive=False)
+
+
+async def round_trip(
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    method: str,
+    target: str,
+    headers: Pairs,
+    body: bytes,
+) -> tuple[Reply, bool]:
+    """Send a request. Returns its response, and whether the connection can take another."""
+    protocol = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
     if body or any(name == "content-length" for name, _ in headers):
         headers = _measured(headers, body)
-    return _encode(f"{method} {target} HTTP/1.1", end_to_end(headers), body)
+    try:
+        request = h11.Request(method=method, target=_bytes(target), headers=_encoded(end_to_end(headers)))
+    except h11.LocalProtocolError:
+        raise Unreadable(400, "the request cannot be written as plain HTTP/1.1") from None
+    writer.write(_encode(protocol, request, body))
+    response = None
+    while not isinstance(response, h11.Response):  # Interim responses are not passed on.
+        protocol.receive_data(await read_head(reader))
+        response = _next_event(protocol)
+    headers = _decoded(response)
+    body = await _read_body(protocol, reader, headers)
+    reusable = protocol.their_state is h11.DONE and protocol.trailing_data == (b"", False)
+    return Reply(response.status_code, end_to_end(headers), body), reusable
 
 
-def encode_answer(answer: Reply, method: str, *, keep_alive: bool) -> bytes:
-    bodiless = method == "HEAD" or answer.status in (204, 304)
-    headers = end_to_end(answer.headers if bodiless else _measured(answer.headers, answer.body))
-    return _encode(
-        f"HTTP/1.1 {answer.status} {responses.get(answer.status, '')}",
-        (*headers, ("connection", "keep-alive" if keep_alive else "close")),
-        b"" if bodiless else answer.body,
+async def _read_body(protocol: h11.Connection, reader: asyncio.StreamReader, headers: Pairs) -> bytes:
+    table, body = dict(headers), bytearray()
+    length, chunked = int(table.get("content-length", 0)), "transfer-encoding" in table
+    if chunked and "content-length" in table:
+        raise Unreadable(400, "not plain HTTP/1.1: both Content-Length and Transfer-Encoding")
+    while not isinstance(event := _next_event(protocol), h11.EndOfMessage):
+        if isinstance(event, h11.Data):
+            body += event.data
+        if max(length, len(body)) > MAX_BODY_BYTES:
+            raise Unreadable(413, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
+        if event is h11.NEED_DATA:
+            data = await reader.read(length - len(body) if length else _CHUNK_BYTES)
+            if not data and (length or chunked):
+                raise EOFError("the connection was closed in the middle of the body")
+            protocol.receive_data(data)
+    return bytes(body)
+
+
+def _next_event(protocol: h11.Connection) -> object:
+    try:
+        return protocol.next_event()
+    except h11.RemoteProtocolError as error:
+        # h11 quotes the line at fault, which may hold a credential.
+        reason = str(error).partition(":")[0]
+        raise Unreadable(error.error_status_hint, f"not plain HTTP/1.1: {reason}") from None
+
+
+def _encode_reply(protocol: h11.Connection, reply: Reply, method: str, *, keep_alive: bool) -> bytes:
+    bodiless = method == "HEAD" or reply.status in (204, 304)
+    headers = end_to_end(reply.headers if bodiless else _measured(reply.headers, reply.body))
+    response = h11.Response(
+        status_code=reply.status,
+        reason=responses.get(reply.status, ""),
+        headers=_encoded((*headers, ("connection", "keep-alive" if keep_alive else "close"))),
     )
+    return _encode(protocol, response, b"" if bodiless else reply.body)
+
+
+def _encode(protocol: h11.Connection, head: h11.Request | h11.Response, body: bytes) -> bytes:
+    return protocol.send(head) + protocol.send(h11.Data(body)) + protocol.send(h11.EndOfMessage())
 
 
 def _measured(headers: Pairs, body: bytes) -> Pairs:
     return (*(pair for pair in headers if pair[0] != "content-length"), ("content-length", str(len(body))))
 
 
-def _encode(first_line: str, headers: Pairs, body: bytes) -> bytes:
-    lines = [first_line, *(f"{name.title()}: {value}" for name, value in headers), "", ""]
-    return "\r\n".join(lines).encode(errors="surrogateescape") + body
-
-
-def _text(raw: bytes) -> str:
+def _decoded(head: h11.Request | h11.Response) -> Pairs:
     """Reversible, so that bytes which are not UTF-8 are passed on as they came."""
-    return raw.decode(errors="surrogateescape")
+    return tuple(
+        (name.decode().lower(), value.decode(errors="surrogateescape"))
+        for name, value in head.headers.raw_items()
+    )
+
+
+def _encoded(headers: Pairs) -> list[tuple[bytes, bytes]]:
+    return [(_bytes(name.title()), _bytes(value).strip()) for name, value in headers]
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

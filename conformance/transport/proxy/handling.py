@@ -1,4 +1,4 @@
-"""What the tap saw, and what it can be told to do."""
+"""What the proxy saw, and what it can be told to do."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from conformance.history.messages import Exchange, Pairs
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Header names are lower case. The tap sets the length itself; `body` is still content-encoded."""
+    """Header names are lower case. The proxy sets the length itself; `body` is still content-encoded."""
 
     status: int
     headers: Pairs = ()

@@ -12,8 +12,16 @@ from contextlib import suppress
 from typing import Self
 
 from conformance.history import bodies
+from conformance.history.headers import joined
 from conformance.history.messages import Exchange
-from conformance.transport.proxy.framing import MAX_HEAD_BYTES, Message, Unreadable, encode_answer, joined
+from conformance.transport.proxy.framing import (
+    MAX_HEAD_BYTES,
+    Incoming,
+    Unreadable,
+    encode_refusal,
+    read_head,
+    read_request,
+)
 from conformance.transport.proxy.handling import Arrival, Handling, Reply, changed
 from conformance.transport.proxy.upstream import Upstream
 
@@ -47,7 +55,7 @@ class Proxy:
         self._crash: Exception | None = None
         self._closing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, name="tap", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="proxy", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -90,14 +98,13 @@ class Proxy:
                 answer = await self._handle(request, _arrival(request, connection, reused), reader)
                 if answer is None:
                     break
-                writer.write(encode_answer(answer, request.method, keep_alive=request.keep_alive))
+                writer.write(request.encode(answer))
                 await writer.drain()
                 if not request.keep_alive:
                     break
                 reused = True
         except Unreadable as error:
-            refusal = Reply(error.status, (("content-type", "text/plain"),), str(error).encode())
-            writer.write(encode_answer(refusal, "", keep_alive=False))
+            writer.write(encode_refusal(error))
         except (EOFError, OSError, asyncio.CancelledError):
             pass
         except Exception as error:
@@ -105,20 +112,16 @@ class Proxy:
         finally:
             writer.close()
 
-    async def _read(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, idle: bool) -> Message:
-        request = Message(reader, request=True)
+    async def _read(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, idle: bool) -> Incoming:
         if idle:
             self._waiting.add(writer)
         try:
-            await request.read_head()
+            head = await read_head(reader)
         finally:
             self._waiting.discard(writer)
-        if dict(request.headers).get("expect", "").lower() == "100-continue":
-            writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        await request.read_body()
-        return request
+        return await read_request(head, reader, writer)
 
-    async def _handle(self, request: Message, arrival: Arrival, peer: asyncio.StreamReader) -> Reply | None:
+    async def _handle(self, request: Incoming, arrival: Arrival, peer: asyncio.StreamReader) -> Reply | None:
         exchange = arrival.exchange
         decided = self.decide(arrival)
         handling = await decided if inspect.isawaitable(decided) else decided
@@ -134,7 +137,7 @@ class Proxy:
         _record(exchange, answer)
         return answer
 
-    async def _forward(self, request: Message, arrival: Arrival, handling: Handling) -> Reply | None:
+    async def _forward(self, request: Incoming, arrival: Arrival, handling: Handling) -> Reply | None:
         exchange, headers = arrival.exchange, changed(request.headers, handling.headers)
         try:
             async with asyncio.timeout(self._upstream_seconds):
@@ -150,11 +153,11 @@ class Proxy:
         return arrival.upstream
 
 
-def _arrival(request: Message, connection: int, reused: bool) -> Arrival:
+def _arrival(request: Incoming, connection: int, reused: bool) -> Arrival:
     headers = {name: _printable(value) for name, value in joined(request.headers).items()}
     target = _printable(request.target)
     url = f"http://{headers.get('host', '')}{target}" if target.startswith("/") else target
-    body = bytes(request.body)
+    body = request.body
     exchange = Exchange("", request.method, url, headers, body, sent=time.monotonic(), at_origin=True)
     return Arrival(exchange, target, connection, reused)
 

@@ -1,4 +1,4 @@
-"""The tap's connections to the server behind it."""
+"""The proxy's connections to the server behind it."""
 
 import asyncio
 import ssl
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from conformance.history.messages import Pairs
 from conformance.transport.connection import KEEP_ALIVE_SECONDS
-from conformance.transport.proxy.framing import MAX_HEAD_BYTES, Message, encode_request, end_to_end
+from conformance.transport.proxy.framing import MAX_HEAD_BYTES, round_trip
 from conformance.transport.proxy.handling import Reply
 
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -25,16 +25,9 @@ class Upstream:
         reader, writer = await self._connection()
         reusable = False
         try:
-            writer.write(encode_request(method, self._address.path.rstrip("/") + target, headers, body))
-            while True:
-                message = Message(reader, request=False)
-                await message.read_head()
-                if message.status >= 200:
-                    break
-            if method != "HEAD":
-                await message.read_body()
-            reusable = message.keep_alive
-            return Reply(message.status, end_to_end(message.headers), bytes(message.body))
+            target = self._address.path.rstrip("/") + target
+            reply, reusable = await round_trip(reader, writer, method, target, headers, body)
+            return reply
         finally:
             if reusable:
                 self._idle.append((time.monotonic(), (reader, writer)))
