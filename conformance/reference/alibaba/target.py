@@ -14,8 +14,7 @@ INSTANCE = REGION | {
     "DBInstanceMode": "StorageElastic",
     "DBInstanceDescription": "{marker}",
 }
-# Quoted, since TOML would read the dots as nesting.
-DRAWN = {"StorageSize": "{integer}", '"Tag.1.Key"': "purpose", '"Tag.1.Value"': "{text}"}
+DRAWN = {"StorageSize": "{integer}", "Tag.1.Key": "purpose", "Tag.1.Value": "{text}"}
 
 
 class AlibabaTarget(TargetFile):

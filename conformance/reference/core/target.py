@@ -1,8 +1,10 @@
 """Writing the target file through which the suite reaches this server."""
 
-import json
 from importlib.metadata import version
 from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
 
 from conformance.reference.core.controls import Controls
 from conformance.reference.core.front import CONTROLS_PATH
@@ -19,10 +21,17 @@ class TargetFile(Part):
         top = {"name": self.name, "version": version("pytest-api-conformance"), "base_url": base_url}
         if openapi and self.openapi_path:
             top["openapi"] = self.openapi_path
-        tables = {"": top | self.settings(), **self.tables(signature)}
+        tables = self.tables(signature)
         tables["timeouts"] = {"settle": 3, "list": 2}
         tables["controls"] = self.control_lines()
-        return "# This file holds the server's credentials.\n" + "\n".join(map(_table, tables.items()))
+        document = tomlkit.document()
+        document.add(tomlkit.comment("This file holds the server's credentials."))
+        document.update(top | self.settings())
+        for dotted, lines in tables.items():
+            group, _, name = dotted.rpartition(".")
+            parent = document.setdefault(group, tomlkit.table(is_super_table=True)) if group else document
+            parent[name] = _filled(tomlkit.table(is_super_table=False), lines)
+        return tomlkit.dumps(document)
 
     def settings(self) -> Json:
         """More top-level lines."""
@@ -49,15 +58,20 @@ class TargetFile(Part):
         return {"request": f"{method} {CONTROLS_PATH}/{path}", **parts, "headers": headers}
 
 
-def _table(table: tuple[str, Json]) -> str:
-    name, lines = table
-    heading = f"[{name}]\n" if name else ""
-    return heading + "".join(f"{key} = {_value(value)}\n" for key, value in lines.items())
+def _filled(table: Table, lines: Json) -> Table:
+    for dotted, value in lines.items():
+        table.append(tomlkit.key(dotted.split(".")), _inline(value))
+    return table
 
 
-def _value(value: Any) -> str:
+def _inline(value: Any) -> Any:
+    """One setting to a line: left to itself, tomlkit gives each nested table a heading."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_value(member)}" for key, member in value.items()) + " }"
+        table = tomlkit.inline_table()
+        table.update({key: _inline(member) for key, member in value.items()})
+        return table
     if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return value
