@@ -59,8 +59,8 @@ class TargetFile(Part):
 
 
 def _filled(table: Table, lines: Json) -> Table:
-    for dotted, value in lines.items():
-        table.append(tomlkit.key(dotted.split(".")), _inline(value))
+    for name, value in lines.items():
+        table.append(tomlkit.key(name.split(".") if "." in name else name), _inline(value))
     return table
 
 
