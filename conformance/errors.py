@@ -1,4 +1,4 @@
-"""Why a request has no usable answer."""
+"""Why an example ends with nothing to conclude."""
 
 
 class NoEvidence(Exception):
@@ -7,3 +7,11 @@ class NoEvidence(Exception):
 
 class Halted(NoEvidence):
     """The whole run is stopping."""
+
+
+class OutOfBudget(NoEvidence):
+    """The target's limits allow no further object."""
+
+
+class NotOurs(NoEvidence):
+    """A write was not sent, because it might have reached an object that the run did not make."""

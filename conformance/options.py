@@ -16,7 +16,7 @@ class UsageError(Exception):
 
 @dataclass(frozen=True)
 class Options:
-    report_dir: str = DEFAULT_REPORT_DIR
+    report_dir: str | None = DEFAULT_REPORT_DIR
     only: list[str] = field(default_factory=list)
     seed: int | None = None
     depth: str = "standard"
@@ -26,10 +26,10 @@ class Options:
     strict: bool = False
     no_controls: bool = False
     ledger_dir: str | None = None
+    har: str | None = None
     command: str = "run"
     rerun: list[str] = field(default_factory=list)
     """The start of a command line that judges the same target again."""
-    rerun_tail: list[str] = field(default_factory=list)
     option_prefix: str = "--"
 
     def check(self) -> None:
@@ -72,6 +72,7 @@ FLAGS = (
         "Where to record what a killed run would leave. Default: the user's state directory.",
         "DIR",
     ),
+    Flag("har", "Write every exchange, redacted, to this HTTP Archive.", "FILE"),
 )
 
 

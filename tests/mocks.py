@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from conformance.engine.run import Run, judge
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.standard import standard_plan
+from tests.support import carried_out
 
 TOKEN = "tok/Zq81+mN4xVb7Lw02Kd"
 TARGET = """
@@ -138,7 +139,9 @@ class Server(ThreadingHTTPServer):
 
     def judge(self, directory, text=TARGET, **options):
         source = loading.read(self.write_target(directory, text), self.variables)
-        return judge(Run(source, Options(**{"seed": 1, "ledger_dir": str(directory / "ledgers")} | options)))
+        return carried_out(
+            standard_plan(source, Options(**{"seed": 1, "ledger_dir": str(directory / "ledgers")} | options))
+        )
 
 
 @contextmanager

@@ -6,15 +6,17 @@ import subprocess
 import sys
 import tomllib
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import httpx
 
 from conformance.cli.common import reference_server
-from conformance.engine.run import Run, judge
+from conformance.engine.conductor import Conductor
+from conformance.engine.plan import Plan
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.standard import standard_plan
 
 COMMAND = [sys.executable, "-m", "conformance"]
 
@@ -44,7 +46,16 @@ class Served:
         source = loading.read(self.target)
         if change:
             change(source.document)
-        return judge(Run(source, Options(**{"seed": 1, "ledger_dir": str(self.target.parent)} | options)))
+        return carried_out(
+            standard_plan(source, Options(**{"seed": 1, "ledger_dir": str(self.target.parent)} | options))
+        )
+
+
+def carried_out(plan):
+    """The report of a run in this process, which writes no report files."""
+    quiet = Plan(plan.source, replace(plan.options, report_dir=None), plan.suites, plan.catalogue)
+    quiet.check_names()
+    return Conductor(quiet).carry_out()
 
 
 @contextmanager

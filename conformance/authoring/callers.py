@@ -4,130 +4,118 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from conformance.authoring.outcomes import NoEvidence
+from conformance.authoring.context import Scope
 from conformance.driver.calls import NEW_KEY, Call, ObjectHandle
+from conformance.driver.parameters import Edit, Parameters
+from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
-from conformance.transport.connection import Burst, Delivery
-
-if TYPE_CHECKING:
-    from conformance.authoring.api import Api
-    from conformance.driver.parameters import Edit, Parameters
-    from conformance.history.messages import Exchange
-    from conformance.transport.credentials import Credentials
+from conformance.errors import NoEvidence
+from conformance.history.delivery import Delivery
+from conformance.history.records import Actor
+from conformance.transport.connection import Burst
+from conformance.transport.credentials import Credentials
+from conformance.transport.damage import damaged
+from conformance.transport.sender import PLAINLY, Sending
 
 
 class Caller:
-    def __init__(self, api: Api, name: str, credentials: Credentials | None = None, label: str = "") -> None:
-        self.name, self.label = name, label or name
-        self._api, self._credentials = api, credentials
+    """One of the target file's callers, at one resource."""
+
+    def __init__(
+        self, scope: Scope, resource: ResourceDriver, actor: Actor, credentials: Credentials | None = None
+    ) -> None:
+        self.actor, self.name = actor, actor.name
+        self._scope, self._resource, self._credentials = scope, resource, credentials
 
     @property
     def credentials(self) -> Credentials:
-        return self._credentials or self._api.site.credentials(self.name)
+        return self._credentials or self._resource.driver.credentials(self.name)
 
     def using(self, credentials: Credentials, how: str) -> Caller:
-        return Caller(self._api, self.name, credentials, f"{self.name} ({how})")
+        """The same caller with other credentials."""
+        return Caller(self._scope, self._resource, Actor(self.name, how), credentials)
+
+    def damaged_credentials(self) -> dict[str, Credentials]:
+        """Each way for its credentials to be wrong, by name."""
+        if self._resource.target.callers[self.name].anonymous:  # type: ignore[index]
+            return {}
+        return damaged(self.credentials, self._resource.driver.redactor)
 
     def create(self, parameters: Parameters, key: str | None = NEW_KEY) -> Response:
-        return self.send(self._api.calls.create(parameters, key))
+        """With a new idempotency key unless one is given; None sends no key."""
+        return self.send(self._resource.calls.create(parameters, key))
 
     def read(self, thing: ObjectHandle) -> Response:
-        return self.send(self._api.calls.read(thing))
+        return self.send(self._resource.calls.read(thing))
 
     def update(self, thing: ObjectHandle, edit: Edit, version: Any = None) -> Response:
-        return self.send(self._api.calls.update(thing, edit, version))
+        return self.send(self._resource.calls.update(thing, edit, version))
 
     def delete(self, thing: ObjectHandle) -> Response:
-        return self.send(self._api.calls.delete(thing))
+        return self.send(self._resource.calls.delete(thing))
 
     def redeploy(self, thing: ObjectHandle) -> Response:
-        return self.send(self._api.calls.redeploy(thing))
+        return self.send(self._resource.calls.redeploy(thing))
 
-    def lose(self, call: Call, *, at_answer: bool = False) -> None:
-        """Send the whole request and close the connection, at once or as the answer begins."""
-        self.send(call, Delivery.UNREAD if at_answer else Delivery.DROPPED)
+    def send(self, call: Call) -> Response:
+        """Raises NoEvidence if no response comes."""
+        response = self.attempt(call)
+        if response.exchange.mishap:
+            raise NoEvidence(f"{self.actor}'s {call.name} got {response}")
+        return response
 
-    def cut(self, call: Call) -> None:
-        """Send half of the body and close the connection."""
-        self.send(call, Delivery.CUT)
+    def attempt(self, call: Call, how: Sending = PLAINLY) -> Response:
+        """Like `send`, but a response that never came is returned, as unknown."""
+        return self._scope.holdings.send(self._resource, call, self.actor, self._credentials, how)
 
-    def knock(self, call: Call) -> Response:
+    def knock(self, call: Call, seconds: float | None = None) -> Response:
         """Send to a target that may be down for now."""
-        self._api.site.sender.forgive_failures()
-        return self.send(call, patient=True)
+        self._resource.driver.sender.breaker.forgive()
+        return self.attempt(call, Sending(seconds=seconds))
 
-    def send(
-        self, call: Call, delivery: Delivery | Burst = Delivery.WHOLE, *, patient: bool = False
-    ) -> Response:
-        """Raises NoEvidence if an answer was due and none came, unless `patient`."""
-        api, answer = self._api, None
-        api.site.sender.pause(0, essential=api.cleaning)
-        entry = api.objects.before_create(api.name, call, self.name) if call.marker else None
-        answers: list[Response] = []
+    def lose(self, call: Call, *, at_answer: bool = False) -> Response:
+        """Send the whole request and close the connection, at once or as the response begins."""
+        return self._abandon(call, Delivery.UNREAD if at_answer else Delivery.DROPPED)
 
-        def observe(exchange: Exchange) -> None:
-            answers.append(api.record(Response(exchange, call, api.target, api.name)))
+    def cut(self, call: Call) -> Response:
+        """Send half of the body and close the connection."""
+        return self._abandon(call, Delivery.CUT)
 
-        try:
-            api.site.sender.send(
-                call.request,
-                self.credentials,
-                caller=self.label,
-                delivery=delivery,
-                outage_expected=api.outage_expected,
-                essential=api.cleaning,
-                observe=observe,
-            )
-            answer = answers[-1]
-        finally:
-            if entry:
-                api.objects.after_create(entry, answer, self.name)
-        if answer.ok:
-            self._note_effect(call, answer)
-        if answer.exchange.error and not patient:
-            raise NoEvidence(f"{self.label}'s {call.name} got {answer}")
-        return answer
+    def _abandon(self, call: Call, delivery: Delivery) -> Response:
+        response = self.attempt(call, Sending(delivery))
+        if response.exchange.mishap or response.status:
+            raise NoEvidence(f"{self.actor}'s {call.name} was to be abandoned, but got {response}")
+        return response
 
-    def _note_effect(self, call: Call, answer: Response) -> None:
-        api, thing = self._api, call.thing
-        if call.marker and (secret := answer.exchange.select_text(api.resource.secret)):
-            api.site.redactor.add_issued(secret)
-        if thing and call.name == "delete":
-            api.objects.forget(api.name, thing.id)
-        elif (
-            thing and thing.absent and call.request.method in ("PUT", "PATCH", "POST") and call.name != "read"
-        ):
-            # Some APIs create on a write to an absent id.
-            api.objects.adopt(api.objects.entry(api.name, thing.marker, thing.parents), [thing.id], self.name)
-
-    def race(self, calls: Sequence[Call], *, spread: float = 0) -> list[Response]:
+    def race(self, calls: Sequence[Call], *, spread: float = 0, read_back: bool = False) -> list[Response]:
         """Send the calls on open connections, with their last bytes released together or over `spread`
         seconds.
 
-        Copies that were throttled or unanswered took no part, and are left out.
+        Copies that were throttled took no part, and are left out. A copy without a response may have taken
+        effect: that raises NoEvidence, unless the caller promises to `read_back`.
         """
-        self._api.site.sender.reserve(len(calls))
+        self._resource.driver.sender.reserve(len(calls))
         burst = Burst(len(calls), spread=spread)
 
         def run(call: Call) -> Response:
             try:
-                return self.send(call, burst, patient=True)
+                return self.attempt(call, Sending(Delivery.RACED, burst))
             finally:
                 burst.arrive()
 
         with ThreadPoolExecutor(len(calls)) as pool:
             everyone = list(pool.map(run, calls))
-        answers = [answer for answer in everyone if answer.status not in (0, 401) and not answer.throttled]
-        if len(answers) < 2:
+        served = [each for each in everyone if each.status not in (0, 401) and not each.throttled]
+        if len(served) < 2:
             raise NoEvidence(f"too few racing requests were served: one got {everyone[-1]}")
-        first_answer = min(answer.exchange.answered or 0 for answer in answers)
-        overlap = sum(answer.exchange.sent < first_answer for answer in answers)
+        first_response = min(each.exchange.answered or 0 for each in served)
+        overlap = sum(each.exchange.sent < first_response for each in served)
         if not spread:
             if overlap < 2:
                 raise NoEvidence("the racing requests did not overlap")
-            self._api.overlaps.append(overlap)
-        if unanswered := next((answer for answer in everyone if not answer.status), None):
+            self._scope.overlaps.append(overlap)
+        if not read_back and (unanswered := next((each for each in everyone if not each.status), None)):
             raise NoEvidence(f"a racing request got {unanswered}")
-        return answers
+        return served

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from conformance.driver.parameters import Shape
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
 
 # A text that must be longer repeats what was drawn.
 LONGEST_DRAW = 200
+# Hypothesis parses source code, which Python 3.11 cannot do in two threads at once.
+HYPOTHESIS_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,6 @@ class Draw:
 class _Parameters(Draw):
     def strategy(self, bounds: Values) -> SearchStrategy[Any]:
         from hypothesis import strategies as st
-
-        from conformance.driver.parameters import Shape
 
         # Unlike st.text, this needs no table of Unicode, and shrinks towards the alphabet's first letter.
         shortest, longest = (

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from conformance.spec.control_kinds import CONTROL_KINDS
+
 if TYPE_CHECKING:
+    from conformance.options import Options
     from conformance.spec.contract import Contract, RefusalName
     from conformance.spec.target import Resource, Target
 
@@ -16,8 +19,7 @@ class Subject:
     target: Target
     name: str
     area: str
-    has_baseline: bool = False
-    may_use_controls: bool = True
+    options: Options
 
     @property
     def resource(self) -> Resource:
@@ -40,8 +42,8 @@ class Lack:
 class Need:
     description: str
     lack: Callable[[Subject], Lack | None]
-    rehearsed: str | None = None
-    """The operation or caller that must have worked in the rehearsal."""
+    relies_on: str | None = None
+    """The operation or caller that must have worked in the preflight."""
     control: str | None = None
 
 
@@ -67,7 +69,7 @@ def operation(name: str) -> Need:
             "untested", f"{subject.name} has no {name} operation", f"[resources.{table}.{name}]\n{example}"
         )
 
-    return Need(f"the {name} operation", lack, rehearsed=name)
+    return Need(f"the {name} operation", lack, relies_on=name)
 
 
 def caller(name: str) -> Need:
@@ -81,11 +83,14 @@ def caller(name: str) -> Need:
     return Need(
         f"the caller {name}",
         lambda subject: None if name in subject.target.callers else missing,
-        rehearsed=name,
+        relies_on=name,
     )
 
 
 def control(name: str) -> Need:
+    if name not in CONTROL_KINDS:
+        raise ValueError(f"there is no control {name!r}; there are {', '.join(CONTROL_KINDS)}")
+
     def lack(subject: Subject) -> Lack | None:
         declared = getattr(subject.target.controls, name)
         if declared is None:
@@ -102,9 +107,10 @@ def control(name: str) -> Need:
 
 def _control_lines(name: str) -> str:
     script = f'"./{name.replace("_", "-")}.sh"'
-    if name in ("advance_clock", "restart"):
-        return f"command = [{script}" + (', "{seconds}"]' if name == "advance_clock" else "]")
-    argument = ', "{environment}"' if name.startswith("environment") else ""
+    kind = CONTROL_KINDS[name]
+    argument = f', "{{{kind.placeholder}}}"' if kind.placeholder else ""
+    if kind.one_shot:
+        return f"command = [{script}{argument}]"
     return "\n".join(f'{way} = {{ command = [{script}, "{way}"{argument}] }}' for way in ("on", "off"))
 
 
@@ -150,7 +156,7 @@ def _lacks_signer(subject: Subject) -> Lack | None:
 READ, LIST, UPDATE, DELETE, REDEPLOY = map(operation, ("read", "list", "update", "delete", "redeploy"))
 PEER, READER, OUTSIDER = map(caller, ("peer", "reader", "outsider"))
 VERSIONED = Need("a resource that has versions", _lacks_versions)
-EDITS = Need("a drawn value in the update that a read shows", _lacks_edits, rehearsed="edits")
+EDITS = Need("a drawn value in the update that a read shows", _lacks_edits, relies_on="edits")
 ENVIRONMENTS = Need("the names of the environments", _lacks_environments)
 SIGNER = Need("an owner that signs", _lacks_signer)
 KEYED = applies_if(
@@ -165,4 +171,14 @@ PARENT = applies_if(
     "a parent in the create",
     lambda subject: any(subject.resource.create.uses(name) for name in subject.target.parents),
     "this resource has no parent",
+)
+CREDENTIALED = applies_if(
+    "an owner with credentials",
+    lambda s: not s.target.callers["owner"].anonymous,
+    "the owner has no credentials",
+)
+CORRELATED = applies_if(
+    "a contract with correlation ids",
+    lambda s: s.contract.errors.correlation,
+    "the contract has no errors.correlation",
 )

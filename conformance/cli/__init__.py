@@ -2,7 +2,6 @@
 
 import click
 
-from conformance import __version__
 from conformance.cli.catalogue import explain, list_requirements
 from conformance.cli.check import check
 from conformance.cli.client import client
@@ -12,6 +11,7 @@ from conformance.cli.init import init
 from conformance.cli.run import run
 from conformance.cli.sweep import sweep
 from conformance.reference.command import serve
+from conformance.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -14,11 +14,15 @@ _BASES = {
 }
 
 
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 @click.command("list")
 @click.option("--markdown", is_flag=True, help="Print the whole catalogue as a Markdown page.")
 def list_requirements(markdown: bool) -> None:
     """List every requirement."""
-    from conformance.authoring.catalogue import catalogue
+    from conformance.suites.catalogue import catalogue
 
     requirements = catalogue().values()
     if not markdown:
@@ -36,14 +40,20 @@ def list_requirements(markdown: bool) -> None:
             "",
             f"## {area}",
             "",
-            "| Id | Level, basis | Promise | How it is tried | Needs |",
-            "|---|---|---|---|---|",
+            "| Id | Level, basis | Promise | How it is tried | A pass rests on | Needs |",
+            "|---|---|---|---|---|---|",
         ]
         for each in (each for each in requirements if each.area == area):
             needs = "; ".join(need.description for need in each.needs)
-            lines.append(
-                f"| `{each.id}` | {each.level}, {each.basis} | {each.promise} | {each.method} | {needs} |"
+            cells = (
+                f"`{each.id}`",
+                f"{each.level}, {each.basis}",
+                each.promise,
+                each.method,
+                _sentence(each.rests_on),
+                needs,
             )
+            lines.append(f"| {' | '.join(cells)} |")
     click.echo("\n".join(lines))
 
 
@@ -51,7 +61,7 @@ def list_requirements(markdown: bool) -> None:
 @click.argument("name", metavar="ID")
 def explain(name: str) -> None:
     """Say what a requirement, or each one of an area, promises and how it is tried."""
-    from conformance.authoring.catalogue import catalogue
+    from conformance.suites.catalogue import catalogue
 
     requirements = catalogue()
     chosen = [each for each in requirements.values() if name in (each.id, each.area)]
@@ -65,6 +75,7 @@ def explain(name: str) -> None:
         details = {
             "Promise": each.promise,
             "Method": each.method,
+            "Evidence": _sentence(each.rests_on),
             "Needs": "; ".join(need.description for need in each.needs) or "only a create",
             "Builds on": ", ".join(each.builds_on),
         }

@@ -4,24 +4,33 @@ from typing import Any
 
 import click
 
-from conformance.cli.common import run_options, wrong_input_exits
+from conformance.cli.common import app_option, run_options, verbose_option, wrong_input_exits
 from conformance.options import Options, given
 
 
 @click.command()
 @click.argument("target")
 @run_options("only", "no-controls", "rate", "concurrency", "ledger-dir")
-def check(target: str, **values: Any) -> None:
+@verbose_option
+@app_option
+def check(target: str, app: str | None, **values: Any) -> None:
     """Validate TARGET, try each operation once, and say what a run would leave untested and what it would
     cost.
 
     Exits 3 if an operation, a caller or a control does not work.
     """
-    from conformance.engine.checking import check_target
-    from conformance.engine.run import Run
+    from conformance.addressing import addressed
+    from conformance.cli.judging import write
     from conformance.spec import loading
+    from conformance.suites.api.checking import check_target
+    from conformance.suites.standard import standard_plan
+    from conformance.transport.hosting import load_app
 
     with wrong_input_exits():
-        lines, works = check_target(Run(loading.read(target), Options(**given(values))))
-    click.echo("\n".join(lines))
+        source = loading.read(target, optional=() if app is None else ("base_url",))
+        with addressed(source, None if app is None else load_app(app)) as source:
+            plan = standard_plan(source, Options(**given(values)))
+            plan.check_names()
+            lines, works = check_target(plan)
+    write("\n".join(lines) + "\n")
     raise click.exceptions.Exit(0 if works else 3)

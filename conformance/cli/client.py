@@ -7,7 +7,13 @@ from typing import Any
 
 import click
 
-from conformance.cli.common import REFERENCE_CONTRACTS, reference_server, run_options, wrong_input_exits
+from conformance.cli.common import (
+    REFERENCE_CONTRACTS,
+    reference_server,
+    run_options,
+    verbose_option,
+    wrong_input_exits,
+)
 from conformance.options import Options, given
 
 DEFAULT_SECONDS = 120
@@ -32,7 +38,8 @@ class _EndsInCommand(click.Command):
 
 @click.command(cls=_EndsInCommand)
 @click.argument("target", required=False)
-@run_options("report-dir", "only", "seed", "depth", "rate", "strict", "no-controls", "ledger-dir")
+@run_options("report-dir", "only", "seed", "depth", "rate", "strict", "no-controls", "ledger-dir", "har")
+@verbose_option
 @click.option(
     "--timeout",
     type=float,
@@ -69,10 +76,11 @@ def client(context: click.Context, /, target: str | None, **values: Any) -> None
     with ExitStack() as stack:
         serving = [f"--contract={values['contract']}"] if values["contract"] else []
         reference = stack.enter_context(reference_server(serving)) if target is None else None
-        from conformance.pytest_plugin.launch import launch
+        from conformance.cli.judging import judge
         from conformance.spec import loading
+        from conformance.suites.catalogue import catalogue
         from conformance.suites.client.harness import Invocation
-        from conformance.suites.client.suite import client_run
+        from conformance.suites.client.suite import client_plan
 
         invocation = Invocation(
             command, dict(os.environ), timeout or DEFAULT_SECONDS, stand_in=target is None
@@ -81,8 +89,13 @@ def client(context: click.Context, /, target: str | None, **values: Any) -> None
             written = reference()
             target = str(written)
             chosen.setdefault("ledger_dir", str(written.parent))
+        options = Options(**chosen)
         with wrong_input_exits():
-            code = launch(
-                client_run(loading.read(target or ""), invocation, Options(**chosen), values["config"])
+            code = judge(
+                options.report_dir,
+                lambda _: client_plan(
+                    loading.read(target or ""), invocation, options, catalogue(), values["config"]
+                ),
+                verbose=values["verbose"],
             )
     raise click.exceptions.Exit(code)

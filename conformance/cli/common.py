@@ -1,5 +1,6 @@
 """What the commands that judge a target share."""
 
+import logging
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,22 @@ def run_options(*names: str) -> Callable[[_Command], _Command]:
         return command
 
     return decorate
+
+
+def _log(_: click.Context, __: click.Parameter, count: int) -> bool:
+    if count:
+        from conformance.engine.events import log_to_stderr
+
+        log_to_stderr(logging.INFO if count == 1 else logging.DEBUG)
+    return bool(count)
+
+
+app_option = click.option(
+    "--app", metavar="MODULE:NAME", help="Serve this ASGI or WSGI app on loopback, in place of base_url."
+)
+verbose_option = click.option(
+    "-v", "--verbose", count=True, callback=_log, help="Log what is being done; twice, every request too."
+)
 
 
 @contextmanager

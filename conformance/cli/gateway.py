@@ -6,7 +6,13 @@ from typing import Any, TypeVar
 
 import click
 
-from conformance.cli.common import REFERENCE_CONTRACTS, reference_server, run_options, wrong_input_exits
+from conformance.cli.common import (
+    REFERENCE_CONTRACTS,
+    reference_server,
+    run_options,
+    verbose_option,
+    wrong_input_exits,
+)
 from conformance.options import Options, given
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -69,7 +75,8 @@ def _seconds(name: str, default: float, help: str) -> Callable[[_Command], _Comm
 @click.option("--ca", type=_FILE, help="Trust this PEM file for an https gateway.")
 @click.option("--cert", type=_FILE, help="A client certificate for the gateway, as PEM.")
 @click.option("--key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
-@run_options("report-dir", "only", "seed", "depth", "concurrency", "rate", "baseline", "strict")
+@run_options("report-dir", "only", "seed", "depth", "concurrency", "rate", "baseline", "strict", "har")
+@verbose_option
 @click.pass_context
 def gateway(context: click.Context, /, **values: Any) -> None:
     """Judge a gateway that forwards to the reference server, which this command starts on PORT."""
@@ -79,15 +86,22 @@ def gateway(context: click.Context, /, **values: Any) -> None:
             rerun += [f"--{name.replace('_', '-')}", str(values[name])]
 
     with reference_server([f"--{name}={values[name]}" for name in ("contract", "signature")]) as ready:
-        from conformance.pytest_plugin.launch import launch
+        from conformance.cli.judging import judge
         from conformance.spec import loading
+        from conformance.suites.catalogue import catalogue
         from conformance.suites.gateway.settings import Settings
-        from conformance.suites.gateway.suite import gateway_run
+        from conformance.suites.gateway.suite import gateway_plan
 
         own = {name: values[name] for name in _REPEATED if name not in ("contract", "signature")}
         written = ready()
         options = Options(**given(values), rerun=rerun, ledger_dir=str(written.parent))
         settings = Settings(**own, headers=values["header"])
-        with wrong_input_exits(), gateway_run(loading.read(written), settings, options) as run:
-            code = launch(run)
+        with wrong_input_exits():
+            code = judge(
+                options.report_dir,
+                lambda stack: stack.enter_context(
+                    gateway_plan(loading.read(written), settings, options, catalogue())
+                ),
+                verbose=values["verbose"],
+            )
     raise click.exceptions.Exit(code)

@@ -1,19 +1,30 @@
 """`conformance run`."""
 
-import gc
 import re
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from conformance.cli.common import REFERENCE_CONTRACTS, reference_server, run_options, wrong_input_exits
+from conformance.cli.common import (
+    REFERENCE_CONTRACTS,
+    app_option,
+    reference_server,
+    run_options,
+    verbose_option,
+    wrong_input_exits,
+)
 from conformance.options import Options, given
+
+if TYPE_CHECKING:
+    from conformance.engine.plan import Plan
 
 
 @click.command()
 @click.argument("target", required=False)
 @run_options()
+@verbose_option
+@app_option
 @click.option(
     "-n", "workers", type=click.IntRange(0, 256), metavar="N", help="Spread the run over N processes."
 )
@@ -33,7 +44,7 @@ from conformance.options import Options, given
 )
 @click.option("--variant", multiple=True, metavar="NAME", help="Without TARGET: differ in a legal way.")
 @click.option("--openapi", is_flag=True, help="Without TARGET: judge the schema area too.")
-def run(target: str | None, workers: int | None, tx: tuple[str, ...], **values: Any) -> None:
+def run(target: str | None, app: str | None, workers: int | None, tx: tuple[str, ...], **values: Any) -> None:
     """Judge the API that TARGET describes or, without one, the reference server."""
     serving = [f"--{name}={values[name]}" for name in ("contract", "signature") if values[name]]
     serving += [f"--{name}={each}" for name in ("fault", "variant") for each in values[name]]
@@ -42,6 +53,10 @@ def run(target: str | None, workers: int | None, tx: tuple[str, ...], **values: 
         raise click.UsageError(
             f"{serving[0].partition('=')[0]} is for the reference server, so it cannot go with TARGET."
         )
+    if app is not None and target is None:
+        raise click.UsageError("--app needs a TARGET, which describes the app's resources and callers.")
+    if app is not None and any(not re.match(r"(\d+\*)?popen", spec) for spec in tx):
+        raise click.UsageError("--app serves on this machine's loopback, which a remote worker cannot reach.")
     if workers and tx:
         raise click.UsageError("Give -n or --tx, not both; a local worker is --tx popen.")
     for spec in tx:
@@ -49,24 +64,38 @@ def run(target: str | None, workers: int | None, tx: tuple[str, ...], **values: 
             raise click.UsageError(f"--tx {spec} must start with popen, ssh=HOST or socket=HOST:PORT.")
     spread = [f"-n{workers}"] if workers else ["--dist=load", *(f"--tx={spec}" for spec in tx)] if tx else []
     chosen: dict[str, Any] = given(values) | {
-        "rerun": ["conformance", "run", *([target] if target is not None else serving)]
+        "rerun": [
+            "conformance",
+            "run",
+            *([target] if target is not None else serving),
+            *(["--app", app] if app else []),
+        ]
     }
 
-    with ExitStack() as stack:
-        reference = stack.enter_context(reference_server(serving)) if target is None else None
-        # Importing makes many objects and no garbage; collecting among them only costs time.
-        gc.disable()
-        from conformance.engine.run import Run
-        from conformance.pytest_plugin.launch import launch
+    with ExitStack() as outer, wrong_input_exits():
+        # Started first, so that it gets ready while the rest is imported.
+        reference = outer.enter_context(reference_server(serving)) if target is None else None
+        from conformance.addressing import UNKNOWN_ADDRESS, addressed
+        from conformance.cli.judging import judge
         from conformance.spec import loading
+        from conformance.suites.standard import standard_plan
 
-        gc.freeze()
-        gc.enable()
         if reference:
             written = reference()
             target = str(written)
             # Its objects end with it, so its ledger should too.
             chosen.setdefault("ledger_dir", str(written.parent))
-        with wrong_input_exits():
-            code = launch(Run(loading.read(target or ""), Options(**chosen)), spread)
+        options = Options(**chosen)
+
+        def plan(stack: ExitStack) -> "Plan":
+            source = loading.read(target or "", optional=("base_url",) if app is not None else ())
+            if app is None:
+                return standard_plan(source, options)
+            from conformance.transport.hosting import load_app
+
+            # A mistake in the file is told before the app is started.
+            checked = standard_plan(source.at(UNKNOWN_ADDRESS), options)
+            return checked.with_source(stack.enter_context(addressed(source, load_app(app))))
+
+        code = judge(options.report_dir, plan, verbose=values["verbose"], workers=spread)
     raise click.exceptions.Exit(code)

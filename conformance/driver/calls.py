@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from conformance.authoring.outcomes import NoEvidence
 from conformance.driver.identifiers import new_key, spelled_key
+from conformance.driver.parameters import Edit, Parameters
+from conformance.errors import NoEvidence
 from conformance.history.messages import Request
-
-if TYPE_CHECKING:
-    from conformance.driver.parameters import Edit, Parameters
-    from conformance.spec.contract import Contract
-    from conformance.spec.operations import Operation, Parts
-    from conformance.spec.target import Resource
+from conformance.history.records import Purpose
+from conformance.spec.contract import Contract
+from conformance.spec.effects import Effect
+from conformance.spec.operations import SAFE_METHODS, Operation, Parts
+from conformance.spec.repertoire import ResourceOperation, describe, repertoire
+from conformance.spec.target import Resource
 
 NEW_KEY: Any = object()
 
@@ -38,16 +39,19 @@ class ObjectHandle:
 
 @dataclass(frozen=True)
 class Call:
-    """A request that any caller can send, with what the suite needs to clean up after it."""
+    """A request that any caller can send, with what the suite needs to judge it and clean up after it."""
 
     name: str
     request: Request
+    effect: Effect = Effect.READS
     marker: str | None = None
     """Set if it may make an object."""
     parents: Mapping[str, Any] = field(default_factory=dict)
     thing: ObjectHandle | None = None
+    idempotency_key: str | None = None
     mangled: bool = False
     """The body is not the declared one, so what it makes may lack the marker."""
+    purpose: Purpose = Purpose.TRIAL
 
     def with_headers(self, headers: Mapping[str, str]) -> Call:
         return replace(self, request=self.request.with_headers(headers))
@@ -57,15 +61,57 @@ class Call:
 
     def with_body_of(self, other: Call) -> Call:
         same = {"json": other.request.json, "form": other.request.form, "query": other.request.query}
-        return replace(self, request=replace(self.request, **same))
+        return replace(self, request=replace(self.request, **same), mangled=True)
 
     def with_method(self, method: str) -> Call:
-        return replace(self, name=method, request=replace(self.request, method=method))
+        effect = Effect.READS if method in SAFE_METHODS else Effect.UNDECLARED
+        return replace(self, name=method, effect=effect, request=replace(self.request, method=method))
 
 
 class Calls:
+    """The operations of one resource, unsent."""
+
     def __init__(self, resource: Resource, contract: Contract, named: Mapping[str, Any]) -> None:
+        self.operations = repertoire(resource, contract)
         self._resource, self._contract, self._named = resource, contract, named
+
+    def build(
+        self,
+        operation: ResourceOperation | str,
+        thing: ObjectHandle,
+        *,
+        edit: Edit | None = None,
+        key: str | None = NEW_KEY,
+        version: Any = None,
+        replacing: Parts | None = None,
+    ) -> Call:
+        """Any operation. It takes a new key unless one is given; None sends no key."""
+        if isinstance(operation, str):
+            if operation not in self.operations:
+                raise NoEvidence(f"the resource has no {operation} operation")
+            operation = self.operations[operation]
+        rules, creates = self._contract.idempotency, operation.effect is Effect.CREATES
+        template = operation.template.replacing(replacing) if replacing else operation.template
+        if key is NEW_KEY:
+            key = new_key(rules) if creates or operation.key_carrier else None
+        named = {**self._named, **thing.parents, "marker": thing.marker, "id": thing.id}
+        named["key"] = key if creates else thing.marker
+        drawn = edit.drawn if edit and not replacing else thing.parameters.drawn(template)
+        request = Request.of(template, named, drawn)
+        if key is not None and operation.key_carrier:
+            request = request.carrying(operation.key_carrier, spelled_key(key, rules))
+        if version is not None and operation.version_carrier:
+            request = request.carrying(operation.version_carrier, version)
+        return Call(
+            operation.name,
+            request,
+            operation.effect,
+            thing.marker if creates else None,
+            thing.parents,
+            thing if operation.addresses_object else None,
+            key,
+            mangled=replacing is not None,
+        )
 
     def create(
         self,
@@ -75,18 +121,10 @@ class Calls:
         parents: Mapping[str, Any] | None = None,
         replacing: Parts | None = None,
     ) -> Call:
-        """With a new key unless one is given; None sends no key."""
-        rules, parents = self._contract.idempotency, parents or {}
-        operation = self._resource.create.replacing(replacing) if replacing else self._resource.create
-        key = new_key(rules) if key is NEW_KEY else key
-        named = {**self._named, **parents, "marker": parameters.marker, "key": key}
-        request = Request.of(operation, named, parameters.drawn(operation))
-        if key is not None and rules.key:
-            request = request.carrying(rules.key, spelled_key(key, rules))
-        return Call("create", request, parameters.marker, parents, mangled=replacing is not None)
+        return self.build("create", ObjectHandle("", parameters, parents or {}), key=key, replacing=replacing)
 
     def read(self, thing: ObjectHandle) -> Call:
-        return self.on("read", self._resource.read, thing)
+        return self.build("read", thing)
 
     def update(
         self,
@@ -96,41 +134,31 @@ class Calls:
         *,
         replacing: Parts | None = None,
     ) -> Call:
-        operation = self._resource.update
-        if operation and replacing:
-            operation, edit = operation.replacing(replacing), None
-        return self.conditional(self.on("update", operation, thing, edit), version)
+        return self.build("update", thing, edit=edit, version=version, replacing=replacing)
 
-    def delete(self, thing: ObjectHandle) -> Call:
-        return self.on("delete", self._resource.delete, thing)
+    def delete(self, thing: ObjectHandle, version: Any = None) -> Call:
+        return self.build("delete", thing, version=version)
 
     def redeploy(self, thing: ObjectHandle) -> Call:
-        return self.on("redeploy", self._resource.redeploy, thing)
+        return self.build("redeploy", thing)
 
     def list(self, parameters: Parameters, parents: Mapping[str, Any] | None = None) -> Call:
         """The first page."""
-        return replace(
-            self.on("list", self._resource.listing, ObjectHandle("", parameters, parents or {})), thing=None
-        )
+        return self.on_collection("list", parameters, parents)
 
-    def legacy(self, operation: Operation, parameters: Parameters) -> Call:
-        return replace(self.on("legacy", operation, ObjectHandle("", parameters)), thing=None)
+    def on_collection(
+        self, name: str, parameters: Parameters, parents: Mapping[str, Any] | None = None
+    ) -> Call:
+        return self.build(name, ObjectHandle("", parameters, parents or {}))
+
+    def outside_contract(self, name: str, template: Operation, parameters: Parameters) -> Call:
+        """A request that is no operation of the resource, such as one to a legacy endpoint."""
+        operation = describe(name, template, self._resource, self._contract)
+        return replace(
+            self.build(operation, ObjectHandle("", parameters)), thing=None, purpose=Purpose.EXEMPT
+        )
 
     def conditional(self, call: Call, version: Any) -> Call:
         if version is None or self._contract.versions is None:
             return call
         return replace(call, request=call.request.carrying(self._contract.versions.send, version))
-
-    def on(
-        self, name: str, operation: Operation | None, thing: ObjectHandle, edit: Edit | None = None
-    ) -> Call:
-        """Any operation, aimed at one object."""
-        if operation is None:
-            raise NoEvidence(f"the resource has no {name} operation")
-        named = {**self._named, **thing.parents, "marker": thing.marker, "id": thing.id, "key": thing.marker}
-        request = Request.of(operation, named, edit.drawn if edit else thing.parameters.drawn(operation))
-        rules = self._contract.idempotency
-        # Such a POST may count as a create, and must not be refused merely for lacking a key.
-        if rules.key and rules.required and operation.method == "POST" and name not in ("read", "list"):
-            request = request.carrying(rules.key, spelled_key(new_key(rules), rules))
-        return Call(name, request, parents=thing.parents, thing=thing)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 ALPHABET = string.digits + string.ascii_lowercase
 RUN_ID = re.compile(r"cf[0-9a-z]{6}")
+# The worker number under which a sweep makes up markers.
+SWEEPER = 36**2 - 1
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _RANDOM = random.SystemRandom()
 

@@ -1,30 +1,23 @@
 """Finding this run's objects in a list, through every page."""
 
-from __future__ import annotations
-
 import json
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, quote, urljoin, urlsplit
+from typing import Any
 
-from conformance.authoring.outcomes import NoEvidence
+from conformance.driver import paging
 from conformance.driver.responses import usable_id
-from conformance.history.messages import Exchange, Request
-from conformance.spec.contract import as_list
+from conformance.history.messages import Exchange, Pairs, Request
+from conformance.history.records import Actor
 from conformance.spec.selectors import field_names, select
+from conformance.spec.target import Resource
 
-if TYPE_CHECKING:
-    from conformance.spec.operations import ListOperation
-    from conformance.spec.target import Resource
-
-MAX_PAGES = 20_000
-_NEXT_LINK = re.compile(r"<([^>]*)>[^,<]*;\s*rel=\"?next\b")
-_MORE = re.compile(r"next[-_]?(?:page)?[-_]?(?:cursor|token|link|url)?|has[-_]?more|cursor", re.IGNORECASE)
-Fetch = Callable[[Request], Exchange]
+# From this size on, a reading takes long enough that it pays to let others join it.
+LONG_LIST = 1000
 
 
 @dataclass
@@ -35,36 +28,50 @@ class Scan:
     items: dict[str, list[Any]] = field(default_factory=dict)
     """By marker."""
     unread: str | None = None
-    """A field that announces a page which the target file gives no way to fetch."""
+    """A field that announces items which the target file gives no way to fetch."""
     size: int = 0
+    pages: int = 0
 
-    def evidence(self, marker: str) -> Exchange:
+    @property
+    def advice(self) -> str:
+        return f"the list has a further page, in {self.unread}; set list.next, and list.cursor for a token"
+
+    def excerpt(self, marker: str) -> Exchange:
         """Other people's objects have no place in a report."""
-        content = json.dumps(self.items.get(marker, []), ensure_ascii=False).encode(errors="replace")
-        return replace(self.first_page, content=content, note="only the items that hold the marker are shown")
+        items = self.items.get(marker, [])
+        content = json.dumps(items, ensure_ascii=False).encode(errors="replace")
+        note = f"only the items that hold the marker are shown, {len(items)} of {self.size}"
+        return replace(self.first_page, content=content, note=note)
 
 
-def scan(resource: Resource, request: Request, fetch: Fetch, markers: re.Pattern[str], base_url: str) -> Scan:
+def scan(
+    resource: Resource,
+    request: Request,
+    fetch: paging.Fetch,
+    markers: re.Pattern[str],
+    base_url: str,
+    filtered_totals: Collection[str] = (),
+) -> Scan:
     operation = resource.listing
     assert operation is not None
     result: Scan | None = None
-    for page, items in pages(operation, request, fetch, base_url):
-        result = result or Scan(page)
+    for page, items in paging.pages(operation, request, fetch, base_url):
+        result, last = result or Scan(page), page
         result.size += len(items)
-        result.unread = _announced_page(operation, page)
+        result.pages += 1
         if not markers.search(page.text.lower()):
             continue
         # Others' writes can push an item onto the next page, where it shows again.
-        earlier = (
-            {marker: list(found) for marker, found in result.items.items()}
-            if page is not result.first_page
-            else {}
-        )
+        earlier = {marker: len(found) for marker, found in result.items.items()}
         for item in items:
-            for marker in set(markers.findall(json.dumps(item).lower())):
-                if not any(_same(resource, item, other) for other in earlier.get(marker, ())):
-                    result.items.setdefault(marker, []).append(item)
+            for marker in set(markers.findall(json.dumps(item, ensure_ascii=False).lower())):
+                found = result.items.setdefault(marker, [])
+                if not any(_same(resource, item, other) for other in found[: earlier.get(marker, 0)]):
+                    found.append(item)
     assert result is not None
+    result.unread = paging.announces_more(
+        operation, last, result.size, only_page=result.pages == 1, filtered_totals=filtered_totals
+    )
     return result
 
 
@@ -83,98 +90,52 @@ def _same(resource: Resource, one: Any, other: Any) -> bool:
     return bool(one == other or (identity and identity == item_id(resource, other, "")))
 
 
-def pages(
-    operation: ListOperation, first: Request, fetch: Fetch, base_url: str
-) -> Iterator[tuple[Exchange, list[Any]]]:
-    request: Request | None = first
-    previous: list[Any] | None = None
-    read = 0
-    for number in range(MAX_PAGES):
-        if request is None:
-            return
-        page = fetch(request)
-        selected = page.select(operation.items)
-        items = as_list(selected) if isinstance(selected, list | dict) else []
-        if items and items == previous:
-            if operation.page or operation.offset:
-                return  # Some servers repeat the last page for any later number.
-            raise NoEvidence("the list's next page is the same page again; check list.next and list.cursor")
-        yield page, items
-        previous, read = items, read + len(items)
-        if counter := operation.page or operation.offset:
-            position = operation.first_page + number + 1 if operation.page else read
-            request = first.carrying(counter, position) if items else None
-        else:
-            request = _following(operation, first, page, base_url)
-    raise NoEvidence(f"the list has more than {MAX_PAGES:,} pages; filter it by {{marker}}")
+def unfiltered(request: Request, marker: str) -> Request | None:
+    """A list's request without the parameters that hold the marker. None if it is elsewhere too."""
+
+    def group(name: str) -> str:
+        # Filter.1.Value goes together with Filter.1.Name.
+        return re.sub(r"(\.\d+)\..*", r"\1", name)
+
+    def kept(pairs: Pairs) -> Pairs:
+        groups = {group(name) for name, value in pairs if marker in value}
+        return tuple(pair for pair in pairs if group(pair[0]) not in groups)
+
+    whole = replace(request, query=kept(request.query), form=request.form and kept(request.form))
+    return None if marker in whole.path or marker.encode() in whole.body else whole
 
 
-def _following(operation: ListOperation, first: Request, page: Exchange, base_url: str) -> Request | None:
-    link = _NEXT_LINK.search(page.headers.get("link", ""))
-    token = page.select_text(operation.next or _announced_address(operation, page)) or (
-        None if operation.next else link and link[1]
-    )
-    if not token:
-        return None
-    if operation.cursor:
-        return first.carrying(operation.cursor, token)
-    try:
-        address, base = urlsplit(urljoin(page.url, token)), urlsplit(base_url)
-    except ValueError:
-        raise NoEvidence("the list's next page is not an address; set list.cursor") from None
-    path = address.path if address.path.startswith(base.path + "/") else None
-    if (address.scheme, address.netloc) != (base.scheme, base.netloc) or path is None:
-        raise NoEvidence(
-            "the list's next page is not under base_url, so it gets no credentials; set list.cursor"
-        )
-    query = tuple(parse_qsl(address.query, keep_blank_values=True))
-    return replace(first, path=quote(path.removeprefix(base.path), safe="/%:@"), query=query)
-
-
-def _announced_address(operation: ListOperation, page: Exchange) -> str | None:
-    """Unlike a token, an address says by itself how to go on."""
-    selector = _announced_page(operation, page)
-    return (
-        selector if (page.select_text(selector) or "").startswith(("/", "?", "http://", "https://")) else None
-    )
-
-
-def _announced_page(operation: ListOperation, page: Exchange) -> str | None:
-    if operation.next or operation.page or operation.offset or "link" in page.headers:
-        return None
-    body = page.body if isinstance(page.body, dict) else {}
-    tables = {"body": body} | {
-        f"body.{name}": value
-        for name, value in body.items()
-        if isinstance(value, dict) and name.isidentifier() and name.isascii()
-    }
-    hints = (
-        f"{place}.{name if name.isidentifier() else json.dumps(name)}"
-        for place, table in tables.items()
-        for name, value in table.items()
-        if value and value != "false" and _MORE.fullmatch(name)
-    )
-    return next(hints, 'headers."next-page"' if "next-page" in page.headers else None)
+@dataclass
+class _Reading:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    latest: Scan | None = None
+    started: float = 0
+    seconds: float = 0
 
 
 class SharedScans:
-    """Lets the examples that wait on one unfiltered list share each reading of it."""
+    """What the examples of one resource share about its list: readings of it, and how far it trails."""
 
     def __init__(self) -> None:
+        self.lag = 0.0
+        """The longest that it has been seen to trail a create since the preflight."""
+        self._readings: dict[Actor, _Reading] = defaultdict(_Reading)
         self._lock = threading.Lock()
-        self._latest: Scan | None = None
-        self._started = 0.0
-        self._duration = 0.0
 
-    def after_now(self, read: Callable[[], Scan], pause: Callable[[float], None]) -> Scan:
-        """A reading that began after this call did."""
+    def saw_lag(self, seconds: float) -> None:
+        with self._lock:
+            self.lag = max(self.lag, seconds)
+
+    def after_now(self, actor: Actor, read: Callable[[], Scan], pause: Callable[[float], None]) -> Scan:
+        """A reading of the unfiltered list that began after this call did."""
         asked = time.monotonic()
         with self._lock:
-            if self._latest is None or self._started <= asked:
-                # The longer a reading takes, the more it pays to let others join it.
-                if self._latest and self._latest.size >= 1000:
-                    pause(min(self._duration / 2, 2))
+            reading = self._readings[actor]
+        with reading.lock:
+            if reading.latest is None or reading.started <= asked:
+                if reading.latest and reading.latest.size >= LONG_LIST:
+                    pause(min(reading.seconds / 2, 2))
                 started = time.monotonic()
-                self._latest = read()
-                self._started, self._duration = started, time.monotonic() - started
-            return self._latest
+                reading.latest = read()
+                reading.started, reading.seconds = started, time.monotonic() - started
+            return reading.latest

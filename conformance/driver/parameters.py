@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 
 # A random text of this length does not turn up in an answer by chance.
 STAMP_LENGTH = 8
-# Hypothesis parses source code, which Python 3.11 cannot do in two threads at once.
-HYPOTHESIS_LOCK = threading.RLock()
 Drawn = dict[tuple[Location, int], Any]
 
 

@@ -1,54 +1,77 @@
-"""An exchange, read through the contract, with the expectations that requirements put on it."""
+"""A record, read through the contract, with the expectations that requirements put on it."""
 
-from __future__ import annotations
+from typing import Any, Self
 
-from typing import TYPE_CHECKING, Any, Self
-
-from conformance.authoring.outcomes import NoEvidence, Violation
+from conformance.driver.calls import Call
+from conformance.driver.violations import Violation
+from conformance.errors import NoEvidence
 from conformance.history import outcomes
 from conformance.history.lazy import lazy
-
-if TYPE_CHECKING:
-    from conformance.driver.calls import Call
-    from conformance.history.messages import Exchange
-    from conformance.spec.contract import RefusalName
-    from conformance.spec.target import Target
+from conformance.history.messages import Exchange
+from conformance.history.records import Actor, ControlState, Record, RequestOutcome
+from conformance.spec.contract import RefusalName
+from conformance.spec.target import Target
 
 
-class Response:
-    def __init__(self, exchange: Exchange, call: Call, target: Target, subject: str) -> None:
-        self.exchange, self.call, self.status, self.subject = exchange, call, exchange.status, subject
+class Response(Record):
+    """What one call got."""
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        call: Call,
+        actor: Actor,
+        target: Target,
+        resource: str,
+        controls: tuple[ControlState, ...] = (),
+        *,
+        superseded: bool = False,
+    ) -> None:
+        contract, outage = target.contract, any(state.kind.outage for state in controls)
+        outcome = outcomes.outcome_of(exchange, contract, outage=outage)
+        transient = outcome is RequestOutcome.REFUSED and (
+            (exchange.status in outcomes.GATEWAY_STATUSES and not outage)
+            or outcomes.is_throttled(exchange, contract)
+            or (exchange.status == 401 and not actor.altered)
+        )
+        marker = call.marker or (call.thing.marker if call.thing else None)
+        super().__init__(
+            *(exchange, outcome, actor, call.purpose, resource, call.name, call.effect),
+            *(marker, call.idempotency_key, controls, transient, superseded),
+        )
+        self.call, self.status = call, exchange.status
         self.cause: str | None = None
         """Set once it is certain why this was refused. An empty `cause` argument leaves it unset."""
-        self._contract, self._resource = target.contract, target.resources[subject]
-
-    @lazy
-    def ok(self) -> bool:
-        return outcomes.is_success(self.exchange, self._contract)
+        self._contract, self._id_selector = contract, target.resources[resource].id
 
     @property
-    def refused(self) -> bool:
-        """Neither a success, a redirect nor a missing answer."""
-        return self.status >= 400 or (200 <= self.status < 300 and not self.ok)
+    def ok(self) -> bool:
+        """Whether the request was accepted."""
+        return self.accepted
 
     @property
     def throttled(self) -> bool:
         return outcomes.is_throttled(self.exchange, self._contract)
 
     @lazy
-    def key(self) -> str | None:
+    def error_key(self) -> str | None:
         return None if self.ok else self.exchange.select_text(self._contract.errors.key)
 
     @property
+    def key(self) -> str | None:
+        """The error key, under the name that the contract's `errors.key` has."""
+        return self.error_key
+
+    @lazy
     def correlation(self) -> str | None:
         return self.exchange.select_text(self._contract.errors.correlation)
 
     @lazy
     def id(self) -> str | int | None:
-        """The object that this answer to a create is about."""
-        if self._resource.id is None:
+        """The object that this response to a create is about."""
+        if self._id_selector is None:
             return self.call.marker if self.ok else None
-        return usable_id(self.exchange.select(self._resource.id))
+        return usable_id(self.exchange.select(self._id_selector))
 
     @property
     def version(self) -> Any:
@@ -60,7 +83,8 @@ class Response:
         )
 
     def fits(self, refusal: RefusalName) -> bool:
-        return self.refused and outcomes.fits(self.exchange, self._contract, self._contract.refusal(refusal))
+        declared = self._contract.refusal(refusal)
+        return not self.ok and outcomes.fits(self.exchange, self._contract, declared)
 
     def is_declared(self, refusal: RefusalName) -> bool:
         """Whether the contract describes this refusal, and this is it."""
@@ -69,7 +93,7 @@ class Response:
     def require_success(self) -> Self:
         """For a set-up step: if it fails, the example is inconclusive."""
         if not self.ok:
-            raise NoEvidence(f"a set-up step failed: {self.exchange.caller}'s {self.call.name} got {self}")
+            raise NoEvidence(f"a set-up step failed: {self.actor}'s {self.operation} got {self}")
         return self
 
     def expect_success(self, what: str) -> Self:
@@ -92,8 +116,8 @@ class Response:
 
     def __str__(self) -> str:
         if not self.status:
-            return f"no answer ({self.exchange.error or self.exchange.note})"
-        return f"{self.status} {self.key[:200]}" if self.key else str(self.status)
+            return f"no answer ({self.exchange.error or 'the connection was closed on purpose'})"
+        return f"{self.status} {self.error_key[:200]}" if self.error_key else str(self.status)
 
 
 def usable_id(value: Any) -> str | int | None:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from conformance.authoring.catalogue import Requirement
-from conformance.authoring.draws import Draw
-from conformance.driver.parameters import HYPOTHESIS_LOCK
+from conformance.authoring.draws import HYPOTHESIS_LOCK, Draw
+from conformance.authoring.requirements import Requirement
 from conformance.spec.target import Values
 
 POOL_SIZES = {"quick": 4, "standard": 24, "deep": 240}
@@ -70,7 +69,12 @@ class Drawing:
             nonlocal reached
             reached = reached or repr(value) == repr(failing)
             if reached and repr(value) not in verdicts:
-                verdicts[repr(value)] = fails(value)
+                # Trying a value sends requests, which must not hold up those who wait to draw.
+                HYPOTHESIS_LOCK.release()
+                try:
+                    verdicts[repr(value)] = fails(value)
+                finally:
+                    HYPOTHESIS_LOCK.acquire()
             if reached and verdicts[repr(value)]:
                 raise _Fails
 

@@ -1,252 +1,251 @@
-"""One run, from a target file to a report. With workers, this is the controller's part."""
+"""One process's part in a run: preparing the target, trying requirements, and cleaning up."""
 
-import datetime
-import secrets
-import signal
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from pathlib import Path
+import logging
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
-from conformance import __version__
-from conformance.authoring.catalogue import catalogue
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
-from conformance.driver.identifiers import new_run_id
-from conformance.engine import conclusion, evidence, housekeeping, plan
+from conformance.authoring.context import RunContext
+from conformance.driver.capabilities import Capabilities
+from conformance.driver.driver import Driver
+from conformance.engine import events, interruptions
 from conformance.engine.accumulator import TaskResult
-from conformance.engine.preflight import rehearse
-from conformance.engine.runner import STOPPED, Runner
-from conformance.inventory import ledger, sweeping
-from conformance.options import Options, UsageError
-from conformance.report import baseline, model, verdict
-from conformance.spec.loading import Source
-from conformance.suites.openapi import source as openapi
+from conformance.engine.events import Exchanged, Listener, Started
+from conformance.engine.interruptions import INTERRUPTED
+from conformance.engine.plan import Plan, Task
+from conformance.engine.presenting import Presenter
+from conformance.engine.runner import Runner
+from conformance.errors import NoEvidence
+from conformance.history.records import Record
+from conformance.inventory import ledger
+from conformance.inventory.caps import Caps
+from conformance.inventory.claims import Count
+from conformance.inventory.inventory import Inventory, LateObject, Remains, places
+from conformance.inventory.sweeping import ledger_address
+from conformance.options import UsageError
+from conformance.report.model import Finding, Stored
 from conformance.transport.authentication import check_auth
 
-
-def ledger_directory(chosen: str | None) -> Path:
-    return Path(chosen) if chosen else ledger.default_directory()
+_log = logging.getLogger(__name__)
 
 
-def open_ledger(site: Site, directory: str | None) -> None:
-    place = ledger_directory(directory)
-    try:
-        site.ledger = ledger.Ledger(place, site.run, site.target.base_url, sweeping.places(site.target))
-    except OSError as error:
-        raise UsageError(
-            f"no ledger can be written in {place}: {error.strerror}; choose another --ledger-dir"
-        ) from None
+class Share(Stored):
+    """What the leader of a run tells one worker."""
+
+    index: int
+    rate: float | None
+    alive: int | None
+    total: int | None
+    captured: dict[str, Any]
+    capabilities: dict[str, dict[str, Any]]
+    suites: list[Any]
 
 
-def problems_of(site: Site) -> list[str]:
-    texts = [*site.problems, site.sender.halt_reason]
-    return list(dict.fromkeys(evidence.clean(site, text) for text in texts if text and text != STOPPED))
+class Summary(Stored):
+    """What a process has to add to the report, once it has cleaned up."""
+
+    names: dict[str, str] = {}
+    """The target's name and address, as they may be shown."""
+    requests: int = 0
+    objects: int = 0
+    problems: list[str] = []
+    left: list[str] = []
+    kept: list[str] = []
+    variables: list[str] = []
+    charges: dict[str, Finding] = {}
+    counts: list[Count] = []
 
 
 class Run:
-    """Making one checks all input and sends nothing; it raises UsageError or TargetError."""
+    """Making one sends nothing; it raises UsageError or TargetError.
 
-    def __init__(
-        self,
-        source: Source,
-        options: Options,
-        *,
-        extras: Mapping[str, Any] | None = None,
-        amend: Callable[[model.Report], None] | None = None,
-    ) -> None:
-        """`extras` reach requirements as `api.site.extras`; `amend` edits the report before its verdict."""
-        options.check()
-        self.options = (
-            options if options.seed is not None else replace(options, seed=secrets.randbelow(10**6))
+    `clean_up` must follow, whatever happens.
+
+    Without a `share` it leads: it takes the set-up steps, prepares the suites and has the last look.
+    """
+
+    def __init__(self, plan: Plan, emit: Listener, share: Share | None = None) -> None:
+        self.plan, self._emit, self._leads = plan, emit, share is None
+        source, target, options = plan.source, plan.target, plan.options
+        check_auth(source, target)
+        rate, worker = (share.rate, share.index + 1) if share else (options.rate, 0)
+        driver = self.driver = Driver(source, target, plan.run_id, rate=rate, worker=worker)
+        self.presenter = Presenter(driver)
+        if options.har or events.wants_exchanges():
+            driver.add_archive(self._archive)
+        if share:
+            self._take_over(share)
+        else:
+            for suite in plan.suites:
+                suite.load(driver)
+        limits = share or target.limits
+        self._inventory = Inventory(
+            driver, self._open_ledger(), Caps(limits.alive, limits.total), options.concurrency
         )
-        self.source, self.target = source, source.target()
-        check_auth(source, self.target)
-        try:
-            self._baseline = (
-                baseline.load_report(Path(options.baseline)) if options.baseline is not None else None
-            )
-        except baseline.ReportError as error:
-            raise UsageError(str(error)) from None
-        self.site = Site(source, self.target, new_run_id(), rate=options.rate)
-        self.site.depth, self.site.extras = options.depth, extras or {}
-        openapi.read_if_file(self.site)
-        self.tasks: list[plan.Task] = []
-        self.ready = False
+        self.context = RunContext(options, driver, self._inventory)
+        self.ready = share is not None
         """Whether the target answered, so that requirements can be tried."""
-        self.requests = self.objects = 0
-        """Of workers."""
-        self.leftovers: list[str] = []
-        self.variables: set[str] = set()
-        self.abandoned: dict[str, str] = {}
-        """Why a task, by its name, will never report."""
-        self._amend = amend
-        self._judgements: dict[str, TaskResult] = {}
-        self._watched: dict[str, model.Finding] = {}
-        self._steps_to_undo: list[int] = []
+        self.problems: list[str] = []
+        self._tasks = {task.name: task for task in plan.tasks}
         self._runner: Runner | None = None
-        self._started, self._clock = datetime.datetime.now(datetime.UTC), time.monotonic()
 
-    def check(self) -> None:
-        """The checks that wait for the user's own requirements to be loaded."""
-        plan.check_names(self.source, self.target, self.options)
-        open_ledger(self.site, self.options.ledger_dir)
+    def _open_ledger(self) -> ledger.Ledger:
+        directory = ledger.directory_for(self.plan.options.ledger_dir)
+        try:
+            return ledger.Ledger(
+                directory, self.plan.run_id, ledger_address(self.driver), places(self.plan.target)
+            )
+        except OSError as error:
+            option = f"{self.plan.options.option_prefix}ledger-dir"
+            raise UsageError(
+                f"no ledger can be written in {directory}: {error.strerror}; choose another {option}"
+            ) from None
+
+    def _archive(self, records: Iterable[Record]) -> None:
+        self.presenter.learn_secrets(records := list(records))
+        self._emit(Exchanged([self.presenter.logged(record) for record in records]))
 
     def prepare(self) -> None:
-        """Take the set-up steps and rehearse."""
+        """Take the set-up steps and let each suite prepare."""
+        plan = self.plan
+        self._emit(
+            Started(plan.run_id, self.presenter.text(plan.target.base_url), plan.seed, plan.options.depth)
+        )
         try:
-            for index, step in enumerate(self.target.setup):
-                housekeeping.take_step(self.site, index, step, self._steps_to_undo)
-            if self.options.command != "client":
-                self.rehearse()
+            interruptions.to_the_end(self._prepare, self.interrupt)
             self.ready = True
         except NoEvidence as error:
-            self.site.problems.append(evidence.clean(self.site, str(error)))
-        self.tasks = plan.plan(self.site, self.options)
-        if self.ready and any(task.requirement.area == "schema" and not task.settled for task in self.tasks):
-            openapi.fetch_if_remote(self.site)
+            self.problems.append(str(error))
+        except Exception as error:
+            self.problems.append(f"the suite crashed: {error!r}")
 
-    def rehearse(self) -> None:
-        rehearse(self.site, self.options.concurrency)
+    def _prepare(self) -> None:
+        for index in range(len(self.plan.target.setup)):
+            self.driver.halt.pause()
+            _log.info("taking set-up step %d", index)
+            self._inventory.steps.take(index)
+        for suite in self.plan.suites:
+            due = [task.requirement for task in self.plan.tasks if task.suite is suite and not task.settled]
+            self.problems += suite.prepare(self.context, due)
 
-    @property
-    def runner(self) -> Runner:
-        self._runner = self._runner or Runner(self.site, self.options, self.tasks)
-        return self._runner
+    def interrupt(self) -> None:
+        self.driver.halt.stop(INTERRUPTED)
+        self._inventory.controls.release()
 
-    def record(self, judgement: TaskResult) -> model.Result:
-        """Returns the task's result, as far as it is known by now."""
-        result = judgement.result
-        name = f"{result.id}[{result.subject}]"
-        self._judgements[name] = judgement
-        self._watched = judgement.watched | self._watched
-        if name in self._watched:
-            conclusion.mark_violated(result, self._watched[name])
-        conclusion.add_rerun_commands([result], self.options)
-        return result
+    def share(self, index: int, shares: int) -> Share:
+        """The workers divide the rate and the caps. One beyond `shares` replaces a worker that died."""
+        limits, rate, caps = self.plan.target.limits, self.plan.options.rate, self._inventory.caps
+        total = None if limits.total is None else (limits.total - caps.made + shares - 1 - index) // shares
+        return Share(
+            index=index,
+            rate=rate and rate / shares,
+            alive=limits.alive and limits.alive // shares,
+            # A replacement cannot know what the dead worker left alive.
+            total=0 if index >= shares and caps.capped else total,
+            captured=self.driver.captured,
+            capabilities={name: asdict(each) for name, each in self.driver.capabilities.items()},
+            suites=[suite.hand_over() for suite in self.plan.suites],
+        )
 
-    def after_waivers(self, result: model.Result) -> model.Result:
-        copy = result.model_copy()
-        verdict.apply_waivers([copy], self.target.waivers, datetime.date.today(), {result.id})
-        return copy
+    def _take_over(self, share: Share) -> None:
+        self.driver.capture(share.captured)
+        self.driver.capabilities |= {name: Capabilities(**each) for name, each in share.capabilities.items()}
+        for suite, prepared in zip(self.plan.suites, share.suites, strict=True):
+            suite.take_over(prepared)
 
-    def clean_up(self, *, workers_lost: bool = False) -> None:
-        """Switch controls off, delete the objects and undo the set-up."""
-        site, concurrency = self.site, self.options.concurrency
-        with housekeeping.signals(signal.SIG_IGN):
-            if self._runner:
-                self._runner.close()
-            if workers_lost:
-                self.switch_controls_off()
-        inherited: list[ledger.Pending] = []
-        if workers_lost:
-            with sweeping.ledgers_of(ledger_directory(self.options.ledger_dir), site.run) as (inherited, _):
-                site.unsettled += sweeping.entries_in(inherited)
-        staying = housekeeping.settle(site, site.unsettled, concurrency)
-        if site.budget.made or self.objects or workers_lost:
-            names = [name for name in self.target.resources if not site.sender.unreachable]
-            strays, unread, _ = housekeeping.sweep_lists(site, names, concurrency)
-            staying += strays
-            self.leftovers += unread if workers_lost else []
-        self.leftovers += housekeeping.describe_leftovers(site, staying)
-        self.leftovers += housekeeping.undo_steps(site, self._steps_to_undo)
-        site.ledger.close(keep=bool(self.leftovers) or site.switchboard.stuck)
-        for debts in inherited if not self.leftovers else ():
-            ledger.remove(debts.path)
-        site.sender.close()
+    def start(self, tasks: Iterable[Task]) -> None:
+        """Begin the examples of tasks that will be asked for."""
+        if self.ready:
+            self._runner = self._runner or Runner(self.plan, self.context, self.presenter)
+            self._runner.start(tasks)
+
+    def start_named(self, names: Iterable[str]) -> None:
+        self.start([self._tasks[name] for name in names])
+
+    def judge_named(self, name: str) -> TaskResult:
+        return self.judge(self._tasks[name])
+
+    def judge(self, task: Task) -> TaskResult:
+        self.start(())
+        if self._runner is None:
+            why = self.presenter.text([*self.problems, INTERRUPTED][0])
+            return TaskResult(result=task.settled or task.result("inconclusive", reason=why))
+        try:
+            return self._runner.judge(task)
+        except Exception as error:
+            # A traceback would show the arguments of every frame, credentials among them.
+            why = self.presenter.text(f"the suite crashed while running it: {error!r}")
+            return TaskResult(result=task.result("inconclusive", reason=why))
 
     def switch_controls_off(self) -> None:
         """A worker that died may have left any of them on."""
-        if any(task.exclusive for task in self.tasks) and not self.options.no_controls:
-            for state in self.site.switchboard.every_state():
-                self.site.switchboard.force_off(state)
+        if not self.plan.options.no_controls:
+            for state in self._inventory.controls.every_state():
+                self._inventory.controls.force_off(state)
 
-    def report(self) -> model.Report:
-        site, options = self.site, self.options
-        assert options.seed is not None
-        problems = problems_of(site)
-        results = self._results(problems[0] if problems else "it did not run")
-        judgements = self._judgements.values()
-        causes = _distinct([cause for judgement in judgements for cause in judgement.causes])
-        legacy = _distinct([form for judgement in judgements for form in judgement.legacy])
-        if self._baseline:
-            conclusion.compare_with_baseline(results, self._baseline, causes, legacy, self.target.contract)
-        conclusion.trace_causes(results)
-        conclusion.add_rerun_commands(results, options)
-        report = model.Report(
-            verdict="incomplete",
-            seed=options.seed,
-            requests=site.sender.requests + self.requests,
-            objects=site.budget.made + self.objects,
-            run=self._identity(),
-            problems=problems,
-            leftovers=list(dict.fromkeys(self.leftovers)),
-            results=results,
-            causes=causes,
-            legacy=legacy,
-            variables=sorted({*site.redactor.variables, *self.variables}),
-        )
-        if self._amend:
-            self._amend(report)
-        report.waivers = verdict.apply_waivers(
-            report.results, self.target.waivers, datetime.date.today(), set(catalogue())
-        )
-        report.verdict = verdict.verdict(report.results, strict=options.strict, problems=report.problems)
-        return report
+    def clean_up(self, others: Iterable[Summary] = (), *, workers_lost: bool = False) -> Summary:
+        """Switch controls off, delete the objects and undo the set-up.
 
-    def _results(self, why_missing: str) -> list[model.Result]:
-        """From the plan, and not from the tasks that happened to report."""
-        results = {
-            task.name: task.settled
-            or task.result("inconclusive", reason=self.abandoned.get(task.name, why_missing))
-            for task in self.tasks or plan.plan(self.site, self.options)
-        }
-        for name, reason in self.abandoned.items():
-            requirement, _, subject = name.removesuffix("]").partition("[")
-            results.setdefault(
-                name,
-                model.Result(
-                    id=requirement, subject=subject, level="must", outcome="inconclusive", reason=reason
-                ),
-            )
-        results |= {name: judgement.result for name, judgement in self._judgements.items()}
-        for name, finding in self._watched.items():
-            conclusion.mark_violated(results[name], finding)
-        return list(results.values())
+        `others` are the workers' summaries.
+        """
+        remains = None
+        with interruptions.shielded():
+            try:
+                if self._runner:
+                    interruptions.to_the_end(self._runner.close)
+                remains = self._clear(list(others), workers_lost)
+            except KeyboardInterrupt:
+                self.problems.append(
+                    f"cleaning up was interrupted; run `conformance sweep` on {self.plan.source.path}"
+                )
+            finally:
+                self._inventory.close(remains)
+                self.driver.close()
+        return self._summary(remains or Remains())
 
-    def _identity(self) -> model.RunInfo:
-        target, options = self.target, self.options
-        return model.RunInfo(
-            id=self.site.run,
-            command=options.command,
-            suite_version=__version__,
-            target=evidence.clean(self.site, target.name or Path(self.source.path).stem),
-            target_version=target.version,
-            base_url=evidence.clean(self.site, target.base_url),
-            contract=target.contract.name,
-            depth=options.depth,
-            selection=options.only,
-            strict=options.strict,
-            controls=not options.no_controls,
-            started=self._started.replace(microsecond=0),
-            seconds=round(time.monotonic() - self._clock, 2),
+    def _clear(self, others: list[Summary], workers_lost: bool) -> Remains:
+        inventory = self._inventory
+        inventory.add_counts(count for other in others for count in other.counts)
+        made = inventory.caps.made or any(other.objects for other in others)
+        if not workers_lost:
+            return inventory.clear(through_lists=self._leads and bool(made))
+        with ledger.of_run(ledger.directory_for(self.plan.options.ledger_dir), self.plan.run_id) as (
+            ended,
+            _,
+        ):
+            inventory.inherit(claim for each in ended for claim in each.claims.values())
+            remains = inventory.clear(through_lists=True)
+        remains.left += remains.unread
+        for each in ended if not (remains.left or inventory.controls.stuck) else ():
+            ledger.remove(each.path)
+        return remains
+
+    def _summary(self, remains: Remains) -> Summary:
+        driver, inventory, target = self.driver, self._inventory, self.plan.target
+        for suite in self.plan.suites:
+            remains.left = suite.leftovers(remains.left)
+
+        def shown(lines: Iterable[str]) -> list[str]:
+            return list(dict.fromkeys(map(self.presenter.text, lines)))
+
+        charges = self._runner.attempts.take_charges() if self._runner else {}
+        name = target.name or self.plan.source.stem
+        return Summary(
+            names={"target": self.presenter.text(name), "base_url": self.presenter.text(target.base_url)},
+            requests=driver.sender.requests,
+            objects=inventory.caps.made,
+            problems=shown([*self.problems, *inventory.controls.stuck, *driver.halt.problems]),
+            left=shown(remains.left),
+            kept=shown(remains.kept),
+            variables=driver.redactor.variables,
+            charges={late.count.task: self._late_finding(late) for late in remains.late} | charges,
+            counts=[] if self._leads else inventory.counts,
         )
 
-
-def _distinct(records: list[Any]) -> list[Any]:
-    return [record for _, record in sorted({record.model_dump_json(): record for record in records}.items())]
-
-
-def judge(run: Run) -> model.Report:
-    """Carry out a run in this process, without pytest's progress, workers or files."""
-    run.check()
-    try:
-        run.prepare()
-        if run.ready:
-            run.runner.start(run.tasks)
-            for task in plan.in_running_order(run.tasks):
-                run.record(run.runner.judge(task))
-    finally:
-        run.clean_up()
-    return run.report()
+    def _late_finding(self, late: LateObject) -> Finding:
+        count = late.count
+        summary = (
+            f"after the objects under {count.marker} had been counted, and the number was right,"
+            f" a further {count.resource} turned up under it: {late.id}"
+        )
+        return self.presenter.finding(summary, [late.reading] if late.reading else [])

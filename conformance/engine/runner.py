@@ -1,191 +1,215 @@
 """Running the tasks of one process: many examples at once, and controls alone."""
 
-import random
+import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
+from typing import NamedTuple
 
-from conformance.authoring.api import Api
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
-from conformance.driver.controls import ControlBarrier
-from conformance.engine import evidence
+from conformance.authoring.barrier import ControlBarrier
+from conformance.authoring.context import RunContext
+from conformance.authoring.evidence import When
+from conformance.engine import endings, workloads
 from conformance.engine.accumulator import Accumulator, TaskResult
-from conformance.engine.attempts import SLOW_EXAMPLE_SECONDS, Attempt, Attempts
+from conformance.engine.attempts import SLOW_EXAMPLE_SECONDS, Attempts, Ending, Workload
 from conformance.engine.drawing import Drawing, Example
-from conformance.engine.plan import Task
-from conformance.options import Options
+from conformance.engine.invariants import Invariants
+from conformance.engine.plan import Plan, Task
+from conformance.engine.presenting import Presenter
+from conformance.spec.control_kinds import CONTROL_KINDS
 
-INTERRUPTED = "the run was interrupted"
-STOPPED = "the run was stopped"
-QUICK_CASES = 3
 SHRINK_REQUESTS = 200
 SHRINK_SECONDS = 5
-ONE_SHOT_CONTROLS = {"advance_clock", "restart"}
-Job = tuple[Accumulator, int, int]
-"""A task's tally, the index of a case, and the number of an example."""
+_log = logging.getLogger(__name__)
 
 
-def cases_of(site: Site, task: Task) -> list[Example]:
-    if task.requirement.cases is None:
-        return [{}]
-    name, make = task.requirement.cases
-    cases: list[Example] = [{name: case} for case in make(Api(site, task.resource))]
-    if site.depth == "quick" and task.requirement.weight and len(cases) > QUICK_CASES:
-        # Each requirement takes other cases, so that together they still meet most kinds of refusal.
-        return random.Random(f"{site.seed} {task.name}").sample(cases, QUICK_CASES)
-    return cases
+class Job(NamedTuple):
+    accumulator: Accumulator
+    case: int
+    number: int
+    recurs: bool = False
+    is_retry: bool = False
 
 
 class Runner:
-    def __init__(self, site: Site, options: Options, tasks: Sequence[Task]) -> None:
-        assert options.seed is not None
-        self._site, self._depth = site, options.depth
-        site.seed, site.concurrency = options.seed, options.concurrency
-        self._tasks = [task for task in tasks if task.settled is None]
-        watchers: dict[str, list[Task]] = {}
-        for task in self._tasks:
-            if task.requirement.watch:
-                watchers.setdefault(task.resource, []).append(task)
-        self._attempts = Attempts(site, watchers)
-        self._drawing = Drawing(options.seed, options.depth, site.target.values)
-        self._width = min(options.concurrency, site.budget.lanes or options.concurrency)
+    """One thread calls it. The examples' threads touch only the accumulators."""
+
+    def __init__(self, plan: Plan, run: RunContext, presenter: Presenter) -> None:
+        self._run, self._presenter, self._depth, self._caps = (
+            run,
+            presenter,
+            run.options.depth,
+            run.inventory.caps,
+        )
+        self._tasks = [
+            task for task in plan.tasks if task.settled is None and not workloads.obstacle(task, run)
+        ]
+        self.attempts = Attempts(run, presenter, Invariants(self._tasks))
+        self._drawing = Drawing(plan.seed, self._depth, plan.target.values)
+        self._width = min(run.options.concurrency, self._caps.lanes or run.options.concurrency)
         self._pool = ThreadPoolExecutor(self._width, thread_name_prefix="example")
-        self._tallies: dict[str, Accumulator] = {}
-        self._futures: dict[str, list[Future[None]]] = {}
+        self._aside = ThreadPoolExecutor(1, thread_name_prefix="shrinking")
+        self._accumulators: dict[Task, Accumulator] = {}
+        self._futures: dict[Accumulator, list[Future[None]]] = {}
         self._failed: set[str] = set()
 
     def start(self, tasks: Iterable[Task]) -> None:
         """Queue examples ahead of the call for their results, so that tasks overlap too."""
-        ready = [task for task in tasks if not (task.settled or task.exclusive or task.name in self._tallies)]
-        jobs = {task: self._jobs(self._open(task)) for task in ready}
-        if self._site.target.limits.total:
+        due = [task for task in tasks if not (task.exclusive or task in self._accumulators)]
+        opened = [self._open(workload) for workload in workloads.workloads(due, self._run)]
+        if self._run.driver.target.limits.total:
             # Cheapest first, or one costly requirement would use up the cap and leave none judged.
-            ready.sort(key=lambda task: (task.requirement.long, len(jobs[task])))
+            opened.sort(key=lambda each: (each.workload.lead.requirement.long, each.examples))
         else:
-            ready.sort(key=lambda task: not task.requirement.long)
-        for task in ready:
-            self._futures[task.name] = [self._pool.submit(self._run, job) for job in jobs[task]]
+            opened.sort(key=lambda each: not each.workload.lead.requirement.long)
+        for accumulator in opened:
+            self._futures[accumulator] = [
+                self._pool.submit(self._run_beside_others, job) for job in _jobs(accumulator)
+            ]
 
     def judge(self, task: Task) -> TaskResult:
         if task.settled:
             return TaskResult(result=task.settled)
-        if task.exclusive and task.name not in self._tallies:
-            self._run_alone([other for other in self._tasks if other.requirement is task.requirement])
+        if why := workloads.obstacle(task, self._run):
+            return TaskResult(result=task.result("inconclusive", reason=self._presenter.text(why)))
+        if task.exclusive and task not in self._accumulators:
+            self._run_alone(self._same_requirement(task))
         self.start([task])
-        for future in self._futures.pop(task.name, ()):
+        accumulator = self._accumulators[task]
+        for future in self._futures.pop(accumulator, ()):
             future.result()
-        tally = self._tallies[task.name]
-        if tally.failure and tally.failure.attempt.outcome == "unaffected" and self._affected_elsewhere(task):
-            return TaskResult(
+        if _is_unaffected(accumulator) and not all(
+            _is_unaffected(self._accumulators[each]) for each in self._same_requirement(task)
+        ):
+            judged = TaskResult(
                 result=task.result("inapplicable", reason="the control affects other resources only")
             )
-        if tally.failure:
-            self._shrink(tally)
-        return tally.judgement()
+        else:
+            self._shrink(accumulator)
+            judged = accumulator.result_of(task)
+        judged.charges = self.attempts.take_charges()
+        return judged
 
     def close(self) -> None:
         """Controls go off before anything is waited for."""
-        self._site.sender.halt(STOPPED)
-        self._site.switchboard.release()
+        self._run.driver.halt.stop()
+        self._run.inventory.controls.release()
         for futures in self._futures.values():
             for future in futures:
                 future.cancel()
         self._pool.shutdown()
-        self._site.switchboard.release()
+        self._aside.shutdown()
+        self._run.inventory.controls.release()
 
-    def _open(self, task: Task) -> Accumulator:
+    def _same_requirement(self, task: Task) -> list[Task]:
+        return [other for other in self._tasks if other.requirement is task.requirement]
+
+    def _open(self, workload: Workload) -> Accumulator:
         try:
-            tally = Accumulator(task, cases_of(self._site, task))
+            cases = workloads.cases_of(workload, self._run)
+            accumulator = Accumulator(workload, cases, workload.lead.examples(len(cases), self._depth))
         except Exception as error:
-            tally = Accumulator(task, [])
-            why = str(error) if isinstance(error, NoEvidence) else f"the requirement crashed: {error!r}"
-            tally.stopped = evidence.clean(self._site, why)
-        self._tallies[task.name] = tally
-        return tally
+            accumulator = Accumulator(workload, [], 0, self._presenter.text(endings.why_unfinished(error)))
+        self._accumulators |= dict.fromkeys(workload.tasks, accumulator)
+        return accumulator
 
-    def _jobs(self, tally: Accumulator) -> list[Job]:
-        cases = len(tally.cases)
-        return [
-            (tally, number % cases, number)
-            for number in range(tally.task.examples(cases, self._depth) if cases else 0)
-        ]
-
-    def _try(self, job: Job, barrier: ControlBarrier | None = None, *, again: bool = False) -> bool:
-        """Whether the job is finished with, or else deserves one more try."""
-        tally, case, number = job
+    def _try(self, job: Job, barrier: ControlBarrier | None = None) -> Job | None:
+        """Returns the job's second try, if it deserves one."""
+        accumulator, task = job.accumulator, job.accumulator.workload.lead
         try:
-            if tally.decided and (self._site.budget.capped or not tally.may_show_more(case)):
-                return True
-            example = self._drawing.example(tally.task.requirement, tally.task.subject, number)
-            attempt = self._attempts.run(tally.task, tally.cases[case], example, barrier, again=again)
+            if accumulator.decided and (self._caps.capped or not accumulator.may_show_more(job.case)):
+                return None
+            if job.number == 0 and not job.is_retry:
+                _log.info("trying %s, %d examples", task.name, accumulator.examples)
+            example = self._drawing.example(task.requirement, task.subject, job.number)
+            attempt = self.attempts.run(
+                accumulator.workload, accumulator.cases[job.case], example, barrier, recurs=job.recurs
+            )
         except Exception as error:
-            tally.stopped = evidence.clean(self._site, f"the suite crashed: {error!r}")
-            return True
+            accumulator.stop(self._presenter.text(f"the suite crashed: {error!r}"))
+            return None
         finally:
             if barrier:
                 barrier.leave()
-        tally.observe(attempt)
-        if attempt.outcome == "inconclusive" and not again and attempt.worth_retrying:
-            return False
-        tally.add(case, example, attempt)
-        return True
+        accumulator.observe(attempt)
+        if attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.is_retry:
+            return job._replace(recurs=attempt.doubted, is_retry=True)
+        accumulator.add(job.case, example, attempt)
+        return None
 
-    def _run(self, job: Job) -> None:
-        if not self._try(job):
-            self._try(job, again=True)
+    def _run_beside_others(self, job: Job) -> None:
+        if again := self._try(job):
+            self._try(again)
+        if job.accumulator.finish_example():
+            self._close(job.accumulator)
+
+    def _close(self, accumulator: Accumulator) -> None:
+        wanted = any(each.when is When.AFTER for each in accumulator.workload.lead.requirement.evidence)
+        if wanted and not accumulator.decided and (lack := self.attempts.closing_lack(accumulator.workload)):
+            accumulator.stop(lack)
 
     def _run_alone(self, tasks: list[Task]) -> None:
         """All resources share each switch of a control, and nothing else runs beside them."""
         wait([future for futures in self._futures.values() for future in futures])
+        opened = [self._open(workload) for workload in workloads.workloads(tasks, self._run)]
         by_case: dict[str, list[Job]] = {}
-        for task in tasks:
-            for job in self._jobs(self._open(task)):
-                by_case.setdefault(str(job[0].cases[job[1]]), []).append(job)
+        for job in (job for accumulator in opened for job in _jobs(accumulator)):
+            by_case.setdefault(str(job.accumulator.cases[job.case]), []).append(job)
         for jobs in by_case.values():
-            self._in_cohorts(self._in_cohorts(jobs, again=False), again=True)
+            self._in_step(self._in_step(jobs))
+        for accumulator in opened:
+            self._close(accumulator)
 
-    def _in_cohorts(self, jobs: list[Job], *, again: bool) -> list[Job]:
-        unfinished: list[Job] = []
+    def _in_step(self, jobs: list[Job]) -> list[Job]:
+        """Returns the second tries."""
+        again: list[Job] = []
         for start in range(0, len(jobs), self._width):
             batch = jobs[start : start + self._width]
-            finished = list(
-                self._pool.map(partial(self._try, barrier=ControlBarrier(len(batch)), again=again), batch)
+            again += filter(
+                None, self._pool.map(partial(self._try, barrier=ControlBarrier(len(batch))), batch)
             )
-            unfinished += [job for job, done in zip(batch, finished, strict=True) if not done]
-        return unfinished
+        return again
 
-    def _affected_elsewhere(self, task: Task) -> bool:
-        others = (self._tallies[other.name] for other in self._tasks if other.requirement is task.requirement)
-        return any(not tally.failure or tally.failure.attempt.outcome != "unaffected" for tally in others)
-
-    def _shrink(self, tally: Accumulator) -> None:
-        failure, requirement = tally.failure, tally.task.requirement
-        assert failure is not None
+    def _shrink(self, accumulator: Accumulator) -> None:
+        failure, workload = accumulator.failure, accumulator.workload
+        if failure is None:
+            return
+        requirement = workload.lead.requirement
         # One minimal example explains a fault; its echoes on other subjects and requirements need none.
         is_echo = not self._failed.isdisjoint([requirement.id, *requirement.builds_on])
         self._failed.add(requirement.id)
-        costly = self._site.budget.capped or ONE_SHOT_CONTROLS & set(requirement.controls)
-        if (
-            is_echo
-            or costly
-            or failure.attempt.seconds
-            > SLOW_EXAMPLE_SECONDS + 20 * self._site.profiles[tally.task.resource].seconds
-        ):
+        costly = self._caps.capped or any(CONTROL_KINDS[name].one_shot for name in requirement.controls)
+        slow = SLOW_EXAMPLE_SECONDS + 20 * self._run.driver.capabilities[workload.resource].seconds
+        if is_echo or costly or failure.attempt.seconds > slow or not requirement.draws:
             return
+        _log.info("shrinking the example that breaks %s", workload.lead.name)
         requests, deadline = 0, time.monotonic() + SHRINK_SECONDS
 
         def fails(example: Example) -> bool | None:
             nonlocal requests
-            if requests >= SHRINK_REQUESTS or time.monotonic() > deadline or self._site.sender.halt_reason:
+            if requests >= SHRINK_REQUESTS or time.monotonic() > deadline or self._run.driver.halt:
                 return None
-            barrier = ControlBarrier(1) if tally.task.exclusive else None
-            attempt: Attempt = self._attempts.run(tally.task, failure.case, example, barrier, again=True)
-            tally.observe(attempt)
+            barrier = ControlBarrier(1) if workload.lead.exclusive else None
+            # Not on this thread, so that a signal never lands between a request and its record.
+            run = partial(
+                self.attempts.run, workload, failure.case, example, barrier, recurs=failure.attempt.doubted
+            )
+            attempt = self._aside.submit(run).result()
+            accumulator.observe(attempt)
             requests += max(1, attempt.requests)
-            if attempt.outcome == "violation":
-                tally.shrunk = attempt.finding
-            return attempt.outcome == "violation"
+            if attempt.ending is Ending.VIOLATED:
+                accumulator.shrink_to(attempt.finding)
+            return attempt.ending is Ending.VIOLATED
 
         self._drawing.shrink(requirement, failure.example, fails)
+
+
+def _jobs(accumulator: Accumulator) -> list[Job]:
+    return [
+        Job(accumulator, number % len(accumulator.cases), number) for number in range(accumulator.examples)
+    ]
+
+
+def _is_unaffected(accumulator: Accumulator) -> bool:
+    return accumulator.failure is not None and accumulator.failure.attempt.ending is Ending.UNAFFECTED

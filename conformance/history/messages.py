@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 from conformance.history import bodies
+from conformance.history.delivery import Delivery, Mishap
 from conformance.history.lazy import lazy
 from conformance.spec.contract import Carrier, as_list
 from conformance.spec.operations import Action, Operation
@@ -116,25 +117,24 @@ def _path_segment(value: Any) -> str:
 class Exchange:
     """A request as it was sent, and what came back. Nothing in it is redacted."""
 
-    caller: str
-    method: str
-    url: str
+    method: str = ""
+    url: str = ""
     request_headers: Mapping[str, str] = field(default_factory=dict)
     request_body: bytes = b""
     status: int = 0
     """0: no answer was read."""
     headers: dict[str, str] = field(default_factory=dict)
     content: bytes = b""
+    mishap: Mishap | None = None
     error: str = ""
+    """The mishap in words. Like `note`, it is only ever shown."""
     note: str = ""
     sent: float = 0
     """When the last byte left, by time.monotonic."""
     answered: float | None = None
-    raced: bool = False
-    at_origin: bool = False
-    """As it arrived behind a gateway."""
-    relayed: bool = False
-    """A judged command sent it, and its answer may have been staged."""
+    delivery: Delivery = Delivery.WHOLE
+    unread_status: int = 0
+    """Of a response that was left unread on purpose."""
 
     @lazy
     def text(self) -> str:

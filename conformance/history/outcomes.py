@@ -1,7 +1,30 @@
 """Reading an exchange through a contract."""
 
 from conformance.history.messages import Exchange
+from conformance.history.records import RequestOutcome
 from conformance.spec.contract import Contract, Refusal, RefusalName
+
+# A load balancer or a proxy gives these for a server that did not answer it.
+GATEWAY_STATUSES = (502, 503, 504)
+
+
+def outcome_of(exchange: Exchange, contract: Contract, *, outage: bool = False) -> RequestOutcome:
+    """With `outage`, the suite has put the API out of service, so it expects a gateway's statuses."""
+    status = exchange.status
+    if is_success(exchange, contract):
+        return RequestOutcome.ACCEPTED
+    # A redirect is never followed, and may come before the work or after it.
+    if status < 200 or 300 <= status < 400:
+        return RequestOutcome.UNKNOWN
+    if status in GATEWAY_STATUSES and not (outage or _bears_own_mark(exchange, contract)):
+        return RequestOutcome.UNKNOWN
+    return RequestOutcome.REFUSED
+
+
+def _bears_own_mark(exchange: Exchange, contract: Contract) -> bool:
+    return any(
+        (entry.key or entry.when) and fits(exchange, contract, entry) for entry in contract.refusals.values()
+    )
 
 
 def fits(exchange: Exchange, contract: Contract, refusal: Refusal) -> bool:
@@ -26,8 +49,11 @@ def is_success(exchange: Exchange, contract: Contract) -> bool:
     return (
         200 <= exchange.status < 300
         and not exchange.select(contract.errors.when)
-        and not any(
-            (entry.key or entry.when) and fits(exchange, contract, entry)
-            for entry in contract.refusals.values()
-        )
+        and not _bears_own_mark(exchange, contract)
+    )
+
+
+def is_unauthorized(exchange: Exchange, contract: Contract) -> bool:
+    return exchange.status == 401 or (
+        bool(contract.refusal("unauthorized").key) and is_declared(exchange, contract, "unauthorized")
     )

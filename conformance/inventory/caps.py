@@ -2,13 +2,13 @@
 
 import threading
 
-from conformance.authoring.outcomes import OutOfBudget
+from conformance.errors import OutOfBudget
 
 # Room for a full race on a server that makes an object of every copy.
 FULL_ALLOWANCE = 8
 
 
-class Budget:
+class Caps:
     """Every create counts as an object until its answer shows that it made none."""
 
     def __init__(self, alive: int | None, total: int | None) -> None:
@@ -44,3 +44,9 @@ class Budget:
     def adjust(self, objects: int) -> None:
         with self._lock:
             self.made += objects
+
+    def strand(self, objects: int) -> int:
+        """Count objects that stay alive, and return how many do."""
+        with self._lock:
+            self.stranded += objects
+            return self.stranded

@@ -3,53 +3,99 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-FORMAT = 1
+from conformance.history.records import ControlState
+from conformance.inventory.claims import Claim, Place
+
+FORMAT = 2
 
 
-def default_directory() -> Path:
-    return (
-        Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "conformance" / "ledgers"
-    )
+def directory_for(chosen: str | None) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return Path(chosen) if chosen else state / "conformance" / "ledgers"
 
 
 class Ledger:
-    """One process's JSON lines. A lock beside the file shows that its run is alive."""
+    """One process's JSON lines. A lock beside the file shows that its run is alive.
 
-    def __init__(self, directory: Path, run: str, base_url: str, resources: dict[str, str]) -> None:
+    A line that adds a debt raises OSError if it cannot be written. One that settles a debt does not, since
+    its loss costs only a second look.
+    """
+
+    def __init__(
+        self, directory: Path | None, run: str = "", base_url: str = "", places: dict[str, str] | None = None
+    ):
+        """Without a directory nothing is kept, which suits a sweep, since it makes nothing."""
+        self._file: int | None = None
+        self._writing = threading.Lock()
+        self._torn = False
+        if directory is None:
+            return
         directory.mkdir(parents=True, exist_ok=True)
         self.path = directory / f"{run}.{secrets.token_hex(4)}.jsonl"
-        self._lock = _lock_of(self.path)
-        self._lock.acquire()
+        self._alive = _lock_of(self.path)
+        self._alive.acquire()
         self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self.write(format=FORMAT, run=run, base_url=base_url, resources=resources)
+        try:
+            self._write(format=FORMAT, run=run, base_url=base_url, resources=places or {})
+        except OSError:
+            self.close(keep=False)
+            raise
 
-    def write(self, **entry: Any) -> None:
-        # One unbuffered write: whole lines from any thread, and nothing lost to kill -9.
-        os.write(self._file, json.dumps(entry).encode() + b"\n")
+    def claim(self, claim: Claim) -> None:
+        self._write(**claim.as_entry())
+
+    def release(self, claim: Claim) -> None:
+        self._try(gone=claim.marker, resource=claim.resource, parents=dict(claim.parents))
+
+    def marker_fields(self, resource: str, fields: list[str]) -> None:
+        self._try(shows=resource, fields=fields)
+
+    def control_on(self, state: ControlState) -> None:
+        self._write(on={"name": state.name, "arguments": dict(state.arguments)})
+
+    def control_off(self, state: ControlState) -> None:
+        self._try(off={"name": state.name, "arguments": dict(state.arguments)})
+
+    def step(self, index: int, captured: dict[str, Any] | None) -> None:
+        """Without `captured`, the step is about to be sent."""
+        self._write(step=index, captured=captured)
+
+    def step_undone(self, index: int) -> None:
+        self._try(undone=index)
+
+    def _try(self, **entry: Any) -> None:
+        with suppress(OSError):
+            self._write(**entry)
+
+    def _write(self, **entry: Any) -> None:
+        line = json.dumps(entry).encode() + b"\n"
+        with self._writing:
+            if self._file is None:
+                return
+            # Unbuffered, so that kill -9 loses nothing. Half a line must not swallow the next one.
+            unwritten, self._torn = b"\n" * self._torn + line, True
+            while unwritten:
+                unwritten = unwritten[os.write(self._file, unwritten) :]
+            self._torn = False
 
     def close(self, *, keep: bool) -> None:
-        os.close(self._file)
-        self._lock.release()
-        if not keep:
-            remove(self.path)
-
-
-class NoLedger:
-    """For a sweep, which makes nothing."""
-
-    def write(self, **entry: Any) -> None:
-        pass
-
-    def close(self, *, keep: bool) -> None:
-        pass
+        with self._writing:
+            file, self._file = self._file, None
+        if file is not None:
+            os.close(file)
+            self._alive.release()
+            if not keep:
+                remove(self.path)
 
 
 @dataclass
@@ -59,44 +105,51 @@ class Pending:
     path: Path
     run: str = ""
     base_url: str = ""
-    resources: dict[str, str] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
     """A digest of where each resource's objects were made."""
-    objects: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By marker: its resource, callers, parents and known ids."""
-    controls: list[dict[str, Any]] = field(default_factory=list)
-    steps: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """By index: the captured values of a set-up step that is still to be undone."""
+    claims: dict[Place, Claim] = field(default_factory=dict)
+    marker_fields: dict[str, list[str]] = field(default_factory=dict)
+    controls: list[ControlState] = field(default_factory=list)
+    steps: dict[int, dict[str, Any] | None] = field(default_factory=dict)
+    """By index: what a set-up step that is still to be undone captured, or None if its outcome is unknown."""
 
 
 def read(path: Path) -> Pending:
     """Raises ValueError for a ledger of a later release."""
-    debts = Pending(path)
+    pending = Pending(path)
     with path.open("rb") as lines:
-        for entry in _entries(lines):
+        for entry in _with_places(_entries(lines)):
             if "format" in entry:
-                if entry["format"] != FORMAT:
+                if entry["format"] not in range(1, FORMAT + 1):
                     raise ValueError(f"{path} was written by a later release; upgrade to sweep it")
-                debts.run, debts.base_url, debts.resources = (
+                pending.run, pending.base_url, pending.places = (
                     entry["run"],
                     entry["base_url"],
                     entry["resources"],
                 )
             elif "object" in entry:
-                debts.objects[entry["object"]] = entry
+                claim = Claim.from_entry(entry)
+                pending.claims[claim.place] = claim
             elif "gone" in entry:
-                debts.objects.pop(entry["gone"], None)
+                pending.claims.pop(Place.of(entry["resource"], entry["gone"], entry["parents"]), None)
+            elif "shows" in entry:
+                pending.marker_fields[entry["shows"]] = entry["fields"]
             elif "on" in entry:
-                debts.controls.append(entry["on"])
+                pending.controls.append(_state(entry["on"]))
             elif "off" in entry:
-                debts.controls = [control for control in debts.controls if control != entry["off"]]
+                pending.controls = [state for state in pending.controls if state != _state(entry["off"])]
             elif "step" in entry:
-                debts.steps[entry["step"]] = entry["captured"]
+                pending.steps[entry["step"]] = entry["captured"]
             elif "undone" in entry:
-                debts.steps.pop(entry["undone"], None)
-    return debts
+                pending.steps.pop(entry["undone"], None)
+    return pending
 
 
-def _entries(lines: Iterator[bytes]) -> Iterator[dict[str, Any]]:
+def _state(entry: dict[str, Any]) -> ControlState:
+    return ControlState(entry["name"], tuple(entry["arguments"].items()))
+
+
+def _entries(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for line in lines:
         # A full disk or a lost machine can leave half a line.
         with suppress(ValueError):
@@ -104,19 +157,39 @@ def _entries(lines: Iterator[bytes]) -> Iterator[dict[str, Any]]:
                 yield entry
 
 
+def _with_places(entries: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Format 1 does not say which of a marker's claims has gone, so none has until all of them have."""
+    places: dict[str, set[Place]] = {}
+    gone = Counter[str]()
+    for entry in entries:
+        if "object" in entry:
+            places.setdefault(entry["object"], set()).add(
+                Place.of(entry["resource"], entry["object"], entry["parents"])
+            )
+        if "gone" not in entry or "resource" in entry:
+            yield entry
+            continue
+        marker = entry["gone"]
+        gone[marker] += 1
+        if gone[marker] >= len(places.get(marker, ())):
+            del gone[marker]
+            for place in places.pop(marker, ()):
+                yield entry | {"resource": place.resource, "parents": dict(place.parents)}
+
+
 @contextmanager
-def claimed(path: Path) -> Iterator[bool]:
-    """Whether the ledger's run has ended; if so, it is ours for the duration."""
-    lock = _lock_of(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+def of_run(directory: Path, run: str) -> Iterator[tuple[list[Pending], bool]]:
+    """The ledgers of a run's ended processes, which are ours for the duration, and whether any other is
+    alive.
+    """
+    with ExitStack() as locks:
+        paths = sorted(directory.glob(f"{run}.*.jsonl"))
+        ended = []
+        for path in paths:
+            with suppress(Timeout):
+                locks.enter_context(_lock_of(path).acquire(blocking=False))
+                ended.append(read(path))
+        yield ended, len(ended) < len(paths)
 
 
 def remove(path: Path) -> None:

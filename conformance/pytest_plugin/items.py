@@ -1,94 +1,94 @@
 """Tasks as pytest items."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import pytest
 
 from conformance.engine.plan import Task, in_running_order
-from conformance.engine.runner import Runner
+from conformance.pytest_plugin import fixtures
 
 PREFIX = "conformance::"
 ALONE_PREFIX = f"{PREFIX}controls::"
 PROPERTY = "conformance"
 
 
-class TaskItem(pytest.Item):
-    """It only fetches the judgement; the session that keeps the report decides how pytest shows it."""
+def task_name(nodeid: str) -> str:
+    return nodeid.rpartition("::")[2]
 
-    def __init__(self, *, task: Task, judge: Callable[[Task], str], **node: Any) -> None:
-        super().__init__(**node)
+
+def _judged_elsewhere() -> None:
+    """pytest wants a function, for which it resolves fixtures."""
+
+
+class TaskItem(pytest.Function):
+    """It only fetches the result; the session that keeps the report decides how pytest shows it."""
+
+    def __init__(self, *, task: Task, judge: Callable[["TaskItem"], str], **node: Any) -> None:
+        super().__init__(callobj=_judged_elsewhere, **node)
+        self.fixturenames = fixtures.for_whole_session(self)
         self.task, self._judge = task, judge
-        self.judgement = ""
+        self.judged = ""
 
     def runtest(self) -> None:
-        self.judgement = self._judge(self.task)
+        self.judged = self._judge(self)
 
     def reportinfo(self) -> tuple[str, int, str]:
         return "conformance", 0, self.name
 
 
-def task_name(nodeid: str) -> str:
-    return nodeid.rpartition("::")[2]
+class _Requirements(pytest.Collector):
+    def __init__(self, *, tasks: Sequence[Task], judge: Callable[[TaskItem], str], **node: Any) -> None:
+        super().__init__(**node)
+        self._tasks, self._judge = tasks, judge
+
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        nested = isinstance(self.parent, _Requirements)
+        for task in self._tasks:
+            if task.exclusive == nested:
+                yield TaskItem.from_parent(self, name=task.name, task=task, judge=self._judge)
+        if not nested and any(task.exclusive for task in self._tasks):
+            yield _Requirements.from_parent(self, name="controls", tasks=self._tasks, judge=self._judge)
 
 
 class Collecting:
-    """Adds the items after the user's own tests, and runs them."""
+    """Adds the items after the user's own tests. Collecting sends nothing."""
 
-    bare = False
-    """Started by a command, and not in a project whose tests are to be collected."""
+    def __init__(self) -> None:
+        self._collectors: list[pytest.Collector] = []
 
     def tasks(self) -> list[Task]:
         raise NotImplementedError
 
-    def runner(self) -> Runner:
+    def collected(self, every: list[TaskItem], selected: list[TaskItem]) -> None:
         raise NotImplementedError
 
-    def share(self, items: list[TaskItem]) -> list[TaskItem]:
-        """The items that this process expects to be given."""
-        return items
+    def judge(self, item: TaskItem) -> str:
+        """A TaskResult as JSON, or nothing."""
+        raise NotImplementedError
 
-    def pytest_collection(self, session: pytest.Session) -> bool | None:
-        if not self.bare or session.config.pluginmanager.has_plugin("dsession"):
-            return None
-        session.items = []
-        session.config.hook.pytest_collection_modifyitems(
-            session=session, config=session.config, items=session.items
-        )
-        session.testscollected = len(session.items)
-        session.config.hook.pytest_collection_finish(session=session)
-        return True
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._collectors.append(collector)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        self._unstarted: list[TaskItem] = []
-        ours = [
-            TaskItem.from_parent(
-                session,
-                name=task.name,
-                nodeid=(ALONE_PREFIX if task.exclusive else PREFIX) + task.name,
-                task=task,
-                judge=self._judge,
-            )
-            for task in in_running_order(self.tasks())
-        ]
-        items += ours
-        session.config.hook.pytest_collectreport(
-            report=pytest.CollectReport("conformance", "passed", None, list(ours))
+        root = _Requirements.from_parent(
+            fixtures.home(session, self._collectors),
+            name="conformance",
+            nodeid="conformance",
+            tasks=in_running_order(self.tasks()),
+            judge=self.judge,
         )
+        every = [item for item in session.genitems(root) if isinstance(item, TaskItem)]
+        items += every
         yield
         # Other plugins may deselect, but must not move a control in among the rest.
         kept = set(items)
-        ours = [item for item in ours if item in kept]
-        items[:] = [item for item in items if not isinstance(item, TaskItem)] + ours
-        self._unstarted = self.share(ours)
-
-    def _judge(self, task: Task) -> str:
-        waiting, self._unstarted = self._unstarted, []
-        self.runner().start(item.task for item in waiting)
-        return self.runner().judge(task).model_dump_json(exclude_defaults=True)
+        selected = [item for item in every if item in kept]
+        items[:] = [item for item in items if not isinstance(item, TaskItem)] + selected
+        self.collected(every, selected)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -97,6 +97,6 @@ class Collecting:
         report = yield
         if isinstance(item, TaskItem) and report.when == "call":
             # Not in user_properties, which pytest would copy into its own JUnit file.
-            setattr(report, PROPERTY, item.judgement)
-            item.judgement = ""
+            setattr(report, PROPERTY, item.judged)
+            item.judged = ""
         return report

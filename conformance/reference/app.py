@@ -9,7 +9,8 @@ from starlette.types import Receive, Scope, Send
 from conformance.reference import alibaba, management
 from conformance.reference.core.database import Database
 from conformance.reference.core.front import Front
-from conformance.reference.core.server import Part, Server, SetupError
+from conformance.reference.core.server import Part, Server
+from conformance.reference.core.startup import SetupError
 from conformance.reference.core.target import TargetFile
 from conformance.reference.faults import FAULTS
 from conformance.reference.management import ietf

@@ -58,7 +58,7 @@ def serve(
     """Run the reference server."""
     from conformance.reference import serving
     from conformance.reference.app import build_app, catalogue
-    from conformance.reference.core.server import SetupError
+    from conformance.reference.core.startup import SetupError
 
     if list_faults:
         click.echo(catalogue(contract))

@@ -11,7 +11,7 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from conformance.reference.core.server import SetupError
+from conformance.reference.core.startup import SetupError
 
 BACKLOG = 2048
 

@@ -36,6 +36,8 @@ class ShownExchange(Stored):
     correlation: str | None = None
     note: str = ""
     """What was unusual, such as a connection closed on purpose or a control switched on."""
+    controls: list[str] = []
+    """The controls that were on."""
     sent_ms: float = 0
     """Since the first request of the finding."""
     answered_ms: float | None = None
@@ -43,6 +45,15 @@ class ShownExchange(Stored):
     """Released together with its neighbours that are marked so."""
     side: Literal["caller", "origin"] = "caller"
     """"origin": as it arrived behind a gateway."""
+
+
+class LoggedExchange(ShownExchange):
+    """An exchange for the log or a HAR file. Its times count from `started`."""
+
+    started: datetime.datetime
+    resource: str = ""
+    operation: str = ""
+    outcome: Literal["accepted", "refused", "unknown"] = "unknown"
 
 
 class Finding(Stored):
@@ -76,6 +87,8 @@ class Result(Stored):
     requests: int = 0
     notes: list[str] = []
     """How hard it was tried, such as the rounds and overlap of a race."""
+    omissions: list[str] = []
+    """What it did not try although it could have, and how to add that."""
     finding: Finding | None = None
     """The smallest example that shows the violation, or the exchange that left it inconclusive."""
     first_finding: Finding | None = None
@@ -83,6 +96,10 @@ class Result(Stored):
     follows: str | None = None
     """A failed requirement that probably causes this outcome."""
     rerun: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.id}[{self.subject}]"
 
     @property
     def area(self) -> str:
@@ -152,7 +169,7 @@ class Report(Stored):
     problems: list[str] = []
     """What kept the run from finishing, such as an unreachable target. Any makes a pass incomplete."""
     leftovers: list[str] = []
-    """Objects that could not be deleted."""
+    """What stays on the target, or may stay."""
     results: list[Result]
     causes: list[Cause] = []
     legacy: list[LegacyForm] = []

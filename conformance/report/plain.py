@@ -140,6 +140,10 @@ def sections(report: Report) -> dict[str, list[Line]]:
         "Untested: what the target file lacks": _untested(report),
         "Inconclusive": _reasons(digest.unexplained(report)),
         "Skipped": _reasons(digest.having(report, "skipped")),
+        "Left out": [
+            [_line(f"  {line}")]
+            for line in dict.fromkeys(line for each in report.results for line in each.omissions)
+        ],
         "Waivers": [
             [_line(f"  {digest.waiver_text(note)}", "" if note.state in ("used", "unused") else "yellow")]
             for note in waivers

@@ -19,7 +19,7 @@ def show(lines: Iterable[plain.Line], console: Console) -> None:
         console.print(Text(text, line.style), soft_wrap=True)
 
 
-def render(report: Report, console: Console) -> None:
+def render(report: Report, console: Console, directory: str | None = None) -> None:
     gap = plain.Line("")
     if not digest.never_started(report):
         if report.results:
@@ -29,6 +29,8 @@ def render(report: Report, console: Console) -> None:
     for heading, lines in plain.sections(report).items():
         show([gap, plain.Line(heading, "bold"), *lines], console)
     show([gap, *plain.problem_lines(report), plain.verdict_line(report)], console)
+    if directory is not None:
+        show([plain.Line(f"Reports: {directory}")], console)
 
 
 def _table(report: Report) -> Table:

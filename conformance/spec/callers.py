@@ -1,11 +1,11 @@
 """How a target file describes a caller's credentials."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from conformance.spec.contract import Table
-from conformance.spec.operations import Headers, header_text
+from conformance.spec.operations import Headers, Operation, header_text
 
 Credential = Annotated[str, AfterValidator(header_text), Field(min_length=1)]
 
@@ -37,6 +37,8 @@ class CallerSpec(Table):
     alibaba: AccessKey | None = None
     headers: Headers = {}
     query: dict[str, str] = {}
+    proof: Operation | None = None
+    """A request that succeeds only with working credentials."""
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
@@ -46,5 +48,10 @@ class CallerSpec(Table):
         return self
 
     @property
+    def credentials(self) -> dict[str, Any]:
+        """The settings that say who calls, as plain data."""
+        return self.model_dump(mode="json", exclude={"proof"}, exclude_defaults=True)
+
+    @property
     def anonymous(self) -> bool:
-        return not self.model_dump(exclude_defaults=True)
+        return not self.credentials

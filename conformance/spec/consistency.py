@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from conformance.spec.contract import Carrier
+from conformance.spec.control_kinds import CONTROL_KINDS
 from conformance.spec.operations import SAFE_METHODS, Action, Operation
 from conformance.spec.placeholders import DRAWN, Slot, leaves, slots
 from conformance.spec.target import Resource, Switch, Target
@@ -28,6 +29,8 @@ def unfinished(document: dict[str, Any]) -> Iterator[Problem]:
 
 def problems(target: Target) -> Iterator[Problem]:
     """Each wrong setting, with what is wrong."""
+    if not target.base_url:
+        yield "base_url", "this setting is required, unless an app or an address is given for the run"
     captured = {"run"}
     for index, step in enumerate(target.setup):
         yield from _action(target, f"setup.{index}", step, captured | set(target.parents))
@@ -38,11 +41,15 @@ def problems(target: Target) -> Iterator[Problem]:
             yield f"setup.{index}.capture.{name}", f"{{{name}}} is a built-in placeholder; use another name"
     for name in RESERVED & set(target.parents):
         yield f"parents.{name}", f"{{{name}}} is a built-in placeholder; use another name"
-    shared = target.model_dump(include={"callers", "parents", "headers"}, mode="json")
+    shared = target.model_dump(include={"parents", "headers"}, mode="json")
+    shared["callers"] = {name: caller.credentials for name, caller in target.callers.items()}
     yield from _placeholders("", slots(shared), captured)
     yield from _same_credentials(target)
 
     known = captured | set(target.parents)
+    for name, caller in target.callers.items():
+        if caller.proof:
+            yield from _placeholders(f"callers.{name}.proof.", caller.proof.slots, known)
     for name, resource in target.resources.items():
         yield from _resource(target, f"resources.{name}", resource, known)
     for name, operation in target.legacy.items():
@@ -50,9 +57,8 @@ def problems(target: Target) -> Iterator[Problem]:
         if operation.method not in SAFE_METHODS and not operation.uses("marker"):
             yield f"legacy.{name}", "a write must name something absent: use {marker} in it"
     for name, control in target.controls:
-        given = {"environment"} if name.startswith("environment") else set()
+        given = set(filter(None, [CONTROL_KINDS[name].placeholder]))
         if isinstance(control, Action):
-            given = {"seconds"} if name == "advance_clock" else set()
             yield from _action(target, f"controls.{name}", control, known | given)
         elif isinstance(control, Switch):
             yield from _action(target, f"controls.{name}.on", control.on, known | given)
@@ -75,7 +81,10 @@ def _same_credentials(target: Target) -> Iterator[Problem]:
     names = list(target.callers)
     for index, name in enumerate(names):
         for earlier in names[:index]:
-            if target.callers[name] == target.callers[earlier] and "owner" in (name, earlier):
+            if target.callers[name].credentials == target.callers[earlier].credentials and "owner" in (
+                name,
+                earlier,
+            ):
                 yield f"callers.{name}", f"these are the credentials of {earlier}; it must be another account"
 
 

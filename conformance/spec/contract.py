@@ -124,7 +124,17 @@ class Idempotency(Table):
         return PRINTABLE_ASCII if self.key_alphabet == "ascii" else self.key_alphabet
 
 
-class Versions(Table):
+def _nothing_required(schema: dict[str, Any]) -> None:
+    schema.pop("required", None)
+
+
+class _Inheritable(Table):
+    """A built-in contract can supply what it requires, so the JSON Schema must not demand that."""
+
+    model_config = ConfigDict(json_schema_extra=_nothing_required)
+
+
+class Versions(_Inheritable):
     read: Selector
     send: Carrier
     on_delete: bool = False
@@ -137,7 +147,7 @@ class Words(Table):
     pending: str = "PENDING"
 
 
-class Deployment(Table):
+class Deployment(_Inheritable):
     status: Selector
     words: Words = Field(default_factory=Words)
     failures: Selector

@@ -3,8 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -44,6 +44,10 @@ class Source:
     def directory(self) -> Path:
         return Path(self.path).absolute().parent
 
+    @property
+    def stem(self) -> str:
+        return Path(self.path).stem
+
     def validate(self, model: type[_Model]) -> _Model:
         try:
             return model.model_validate(self.document)
@@ -58,14 +62,38 @@ class Source:
             raise TargetError(self.path, problems)
         return target
 
+    def at(self, base_url: str) -> "Source":
+        return replace(self, document=self.document | {"base_url": base_url})
 
-def read(path: str | Path, environment: Mapping[str, str] = os.environ) -> Source:
+    def hosted_at(self, origin: str) -> "Source":
+        """For an app on loopback: the path of any base_url is kept, and no proxy stands in between."""
+        given = self.document.get("base_url")
+        path = re.sub(r"^\w+://[^/]*", "", given.strip()) if isinstance(given, str) and "://" in given else ""
+        document = {name: value for name, value in self.document.items() if name != "proxy"}
+        return replace(self, document=document).at(origin + path)
+
+
+def stand_in(variable: str) -> str:
+    """For a variable that is not set yet. It passes for an address, a header and a token alike."""
+    return f"http://{variable.lower().replace('_', '-')[:63]}.invalid"
+
+
+def read(
+    path: str | Path, environment: Mapping[str, str] = os.environ, *, optional: Container[str] = ()
+) -> Source:
+    """A variable that is not set is an error, except in the top-level settings named `optional`."""
+    return from_document(_parse(path), str(path), environment, optional=optional)
+
+
+def _parse(path: str | Path) -> dict[str, Any]:
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise TargetError(path, [("", "a target file may hold 2 MiB at most")])
-        return _read_variables(str(path), tomllib.loads(content.decode("utf-8-sig")), environment)
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        # Dotted keys nest without the parser's own recursion.
+        return map_strings(document, lambda text, _: text)  # type: ignore[no-any-return]
     except OSError as error:
         raise TargetError(path, [("", error.strerror or "cannot be read")]) from None
     except UnicodeDecodeError:
@@ -88,7 +116,13 @@ def _syntax_hint(content: bytes, error: ValueError) -> str:
     return ""
 
 
-def _read_variables(path: str, document: dict[str, Any], environment: Mapping[str, str]) -> Source:
+def from_document(
+    document: dict[str, Any],
+    path: str,
+    environment: Mapping[str, str] = os.environ,
+    *,
+    optional: Container[str] = (),
+) -> Source:
     variables: dict[str, str] = {}
     problems: list[consistency.Problem] = []
 
@@ -102,6 +136,8 @@ def _read_variables(path: str, document: dict[str, Any], environment: Mapping[st
             elif value := environment.get(name):
                 variables[name] = value
                 return escape(value) if location[0] in _TEMPLATED else value
+            elif found["default"] is None and location[0] in optional:
+                return stand_in(name)
             elif found["default"] is None:
                 state = "is empty" if name in environment else "is not set"
                 problems.append((setting, f"the environment variable {name} {state}"))

@@ -121,3 +121,15 @@ def fill_text(
 def fill(value: Any, named: Mapping[str, Any]) -> Any:
     """Fill every string of a nested value, as text."""
     return map_strings(value, lambda template, _: fill_text(template, named, encode=str))
+
+
+def template_pattern(
+    template: str, value: Callable[[str], str], literal: Callable[[str], str] = re.escape
+) -> str:
+    """A regular expression for what a template can become. `value` gives the one for each placeholder."""
+    parts, end = [], 0
+    for found in PLACEHOLDER.finditer(template):
+        own = value(found["name"]) if found["name"] else literal(f"{{{found['literal']}}}")
+        parts += [literal(template[end : found.start()]), own]
+        end = found.end()
+    return "".join(parts) + literal(template[end:])

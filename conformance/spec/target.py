@@ -228,7 +228,8 @@ class Target(Exceptions):
     name: str = ""
     version: str | None = None
     """The release under test, for the report."""
-    base_url: Annotated[str, AfterValidator(check_address)]
+    base_url: Annotated[str, AfterValidator(check_address)] = ""
+    """May be left out where the run is given an app or an address."""
     proxy: Annotated[str, AfterValidator(check_address)] | None = None
     openapi: str | None = None
     headers: Headers = {}

@@ -81,10 +81,10 @@ def check_auth(source: Source, target: Target) -> None:
 
 
 def credentials_for(
-    name: str, template: CallerSpec, named: Mapping[str, object], sender: Sender
+    name: str, template: CallerSpec, named: Mapping[str, object], sender: Sender, redactor: Redactor
 ) -> Credentials:
-    caller = CallerSpec.model_validate(fill(template.model_dump(mode="json"), named))
-    redactor, prefix = sender.redactor, name.upper()
+    caller = CallerSpec.model_validate(fill(template.credentials, named))
+    prefix = name.upper()
     headers = {header.lower(): str(value) for header, value in caller.headers.items()}
     for place, value in (*headers.items(), *caller.query.items()):
         token = value.partition(" ")[2] if place == "authorization" and " " in value else value
@@ -106,19 +106,19 @@ def credentials_for(
         return Signer(key.id, key.secret, key.signature, sender.base_url, fixed)
     if caller.oauth2:
         redactor.add_credential(caller.oauth2.client_secret, f"{prefix}_SECRET")
-        return Renewed(partial(_granted_token, name, caller.oauth2, sender), fixed)
+        return Renewed(partial(_granted_token, name, caller.oauth2, sender, redactor), fixed)
     if caller.command:
-        return Renewed(partial(_printed_token, name, caller.command, sender), fixed)
+        return Renewed(partial(_printed_token, name, caller.command, sender, redactor), fixed)
     if caller.auth:
         # httpx takes long to import, and only this kind of caller needs it.
         from conformance.transport.user_auth import UserAuth, load_auth
 
-        aside = partial(sender.send, caller=name, essential=True)
+        aside = partial(sender.send_aside, caller=name)
         return UserAuth(load_auth(caller.auth, sender.directory), fixed, sender.base_url, aside, redactor)
     return fixed
 
 
-def _granted_token(name: str, grant: OAuth2, sender: Sender) -> tuple[str, float | None]:
+def _granted_token(name: str, grant: OAuth2, sender: Sender, redactor: Redactor) -> tuple[str, float | None]:
     form = {"grant_type": "client_credentials"} | ({"scope": grant.scope} if grant.scope else {})
     headers = {}
     if grant.send == "basic":
@@ -126,17 +126,17 @@ def _granted_token(name: str, grant: OAuth2, sender: Sender) -> tuple[str, float
     else:
         form |= {"client_id": grant.client_id, "client_secret": grant.client_secret}
     request = Request("POST", grant.token_url, headers=headers, form=tuple(form.items()))
-    exchange = sender.send(request, caller=name, essential=True)
+    exchange = sender.send_aside(request, caller=name)
     token = exchange.select_text("body.access_token")
     if not token:
         raise NoEvidence(f"the token endpoint gave {name} no token: {exchange.error or exchange.status}")
-    sender.redactor.add_credential(token, f"{name.upper()}_TOKEN")
+    redactor.add_credential(token, f"{name.upper()}_TOKEN")
     return token, exchange.select("to_number(body.expires_in)")
 
 
-def _printed_token(name: str, command: list[str], sender: Sender) -> tuple[str, None]:
+def _printed_token(name: str, command: list[str], sender: Sender, redactor: Redactor) -> tuple[str, None]:
     words = run_command(command, sender.directory, sender.timeouts.ready).decode(errors="replace").split()
     if len(words) != 1:
         raise NoEvidence(f"the command of {name} must print a token and nothing else")
-    sender.redactor.add_credential(words[0], f"{name.upper()}_TOKEN")
+    redactor.add_credential(words[0], f"{name.upper()}_TOKEN")
     return words[0], None

@@ -1,30 +1,27 @@
 """Connections on which the suite decides when, and how much of, a request leaves."""
 
+import re
 import ssl
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from enum import Enum
-from typing import Any
+from typing import Any, Protocol
 
 import httpcore
 
 from conformance.history import bodies
+from conformance.history.delivery import Delivery, Mishap
+from conformance.history.headers import joined
 from conformance.history.messages import Exchange
 
 # Shorter than servers' usual idle limits, so that a connection is not closed under a request.
 KEEP_ALIVE_SECONDS = 1.5
 # Lets the server start on a half-sent request before the connection goes.
 CUT_PAUSE_SECONDS = 0.05
-
-
-class Delivery(Enum):
-    WHOLE = ""
-    SPLIT = "the headers and the body were written separately"
-    DROPPED = "the connection was closed as soon as the request was sent"
-    UNREAD = "the connection was closed as the answer began"
-    CUT = "the connection was closed in the middle of the body"
+_STATUS_LINE = re.compile(rb"HTTP/1\.\d (\d{3})")
+_STATUS_LINE_BYTES = 12
 
 
 class _ClosedOnPurpose(Exception):
@@ -64,6 +61,39 @@ class Burst:
         self._released.set()
 
 
+class Transport(Protocol):
+    def perform(self, exchange: Exchange, seconds: float, burst: Burst | None) -> bool:
+        """Send the request as its `delivery` says, and fill in its response or its mishap.
+
+        Returns whether it went over a connection that had lain open.
+        """
+
+    def close(self) -> None: ...
+
+
+class Http11:
+    """The transport for HTTP/1.1: as many connections as there are requests under way."""
+
+    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None, connect_seconds: float) -> None:
+        self._settings = (tls, proxy, connect_seconds)
+        self._idle: deque[Connection] = deque()
+
+    def perform(self, exchange: Exchange, seconds: float, burst: Burst | None) -> bool:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = Connection(*self._settings)
+        try:
+            connection.perform(exchange, seconds, burst)
+            return connection.reused
+        finally:
+            self._idle.append(connection)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+
 class Connection(httpcore.NetworkBackend):
     """One connection, reopened as needed and used by one thread at a time."""
 
@@ -76,12 +106,10 @@ class Connection(httpcore.NetworkBackend):
             keepalive_expiry=KEEP_ALIVE_SECONDS,
             network_backend=self,
         )
-        self._delivery: Delivery | Burst = Delivery.WHOLE
-        self._exchange = Exchange("", "", "")
+        self._burst: Burst | None = None
+        self._exchange = Exchange()
         self._deadline = 0.0
         self.reused = False
-        self.overran = False
-        """The last answer broke a limit of time or size."""
 
     def connect_tcp(
         self,
@@ -94,9 +122,8 @@ class Connection(httpcore.NetworkBackend):
         self.reused = False
         return _Stream(httpcore.SyncBackend().connect_tcp(host, port, self._connect_seconds), self)
 
-    def perform(self, exchange: Exchange, delivery: Delivery | Burst, seconds: float) -> None:
-        """Send the exchange's request, and fill in its answer or its error."""
-        self._exchange, self._delivery, self.reused, self.overran = exchange, delivery, True, False
+    def perform(self, exchange: Exchange, seconds: float, burst: Burst | None) -> None:
+        self._exchange, self._burst, self.reused = exchange, burst, True
         exchange.sent = time.monotonic()
         self._deadline = exchange.sent + seconds
         try:
@@ -113,7 +140,7 @@ class Connection(httpcore.NetworkBackend):
             )
             response = self._pool.handle_request(request)
             try:
-                answered, received = time.monotonic(), _joined(response.headers)
+                answered, received = time.monotonic(), joined(_texts(response.headers))
                 exchange.content = bodies.read_body(
                     response.iter_stream(), received.get("content-encoding", "")
                 )
@@ -123,25 +150,29 @@ class Connection(httpcore.NetworkBackend):
         except _ClosedOnPurpose:
             pass
         except httpcore.ConnectTimeout:
-            exchange.error = f"no connection within {self._connect_seconds:g} s"
+            exchange.mishap, exchange.error = (
+                Mishap.UNSENT,
+                f"no connection within {self._connect_seconds:g} s",
+            )
+        except httpcore.ConnectError as error:
+            exchange.mishap, exchange.error = Mishap.UNSENT, str(error) or "the connection was refused"
         except httpcore.TimeoutException:
-            exchange.error, self.overran = f"no whole answer within {seconds:g} s", True
+            exchange.mishap, exchange.error = Mishap.OVERRUN, f"no whole answer within {seconds:g} s"
         except bodies.UnreadableBody as error:
-            exchange.error, self.overran = str(error), True
+            exchange.mishap, exchange.error = Mishap.OVERRUN, str(error)
         except httpcore.LocalProtocolError:
-            exchange.error = "a value cannot be sent in an HTTP header"
+            exchange.mishap, exchange.error = Mishap.UNSENT, "a value cannot be sent in an HTTP header"
         except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError) as error:
-            exchange.error = str(error) or "the connection was closed"
+            exchange.mishap, exchange.error = Mishap.BROKEN, str(error) or "the connection was closed"
 
     def transmit(self, stream: httpcore.NetworkStream, data: bytes) -> None:
-        exchange, delivery = self._exchange, self._delivery
+        exchange, delivery = self._exchange, self._exchange.delivery
         body_size = len(exchange.request_body)
         if delivery is Delivery.WHOLE or data.startswith(b"CONNECT "):
             stream.write(data, self.remaining())
-        elif isinstance(delivery, Burst):
+        elif self._burst:
             stream.write(data[:-1], self.remaining())
-            exchange.raced = True
-            delivery.hold(stream, data[-1:], exchange)
+            self._burst.hold(stream, data[-1:], exchange)
         elif delivery is Delivery.SPLIT:
             stream.write(data[: len(data) - body_size], self.remaining())
             time.sleep(CUT_PAUSE_SECONDS)
@@ -151,8 +182,10 @@ class Connection(httpcore.NetworkBackend):
             stream.write(data[: len(data) - unsent], self.remaining())
             if delivery is Delivery.CUT:
                 time.sleep(CUT_PAUSE_SECONDS)
-            elif delivery is Delivery.UNREAD:
-                stream.read(1, self.remaining())
+            elif delivery is Delivery.UNREAD and (
+                line := _STATUS_LINE.match(stream.read(_STATUS_LINE_BYTES, self.remaining()))
+            ):
+                exchange.unread_status = int(line[1])
             raise _ClosedOnPurpose
 
     def remaining(self) -> float:
@@ -167,7 +200,7 @@ class Connection(httpcore.NetworkBackend):
 
 
 class _Stream(httpcore.NetworkStream):
-    """Gathers a request's writes and hands them to its line when the answer is awaited."""
+    """Gathers a request's writes and hands them to its connection when the answer is awaited."""
 
     def __init__(self, stream: httpcore.NetworkStream, connection: Connection) -> None:
         self._stream, self._connection = stream, connection
@@ -196,9 +229,5 @@ class _Stream(httpcore.NetworkStream):
         return self._stream.get_extra_info(info)
 
 
-def _joined(raw: list[tuple[bytes, bytes]]) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in raw:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
+def _texts(raw: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
+    return [(name.decode("latin-1").lower(), value.decode(errors="replace")) for name, value in raw]

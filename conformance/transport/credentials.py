@@ -6,12 +6,18 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from conformance.history.messages import Exchange, Request
 from conformance.transport import alibaba
 
-Transmit = Callable[[Request], Exchange]
+
+class Transmit(Protocol):
+    def __call__(self, request: Request, *, challenged: bool = False) -> Exchange:
+        """With `challenged`, a 401 is due and a further request will follow: that one is to be raced or
+        lost.
+        """
 
 
 class Credentials:
@@ -24,6 +30,10 @@ class Credentials:
 
     def exchange(self, request: Request, transmit: Transmit) -> Exchange:
         return transmit(self.apply(request))
+
+    def forged(self, alter: Callable[[str], str]) -> dict[str, "Credentials"]:
+        """For a signer: itself with each of its keys altered, by what is wrong. Others give nothing."""
+        return {}
 
     def renew(self, refused: Exchange) -> bool:
         """After a 401: whether sending again could help."""
@@ -101,8 +111,11 @@ class Signer(Credentials):
             )
         return self.alter(signed) if self.alter else signed
 
-    def but(self, **changes: object) -> "Signer":
-        return replace(self, **changes)  # type: ignore[arg-type]
+    def forged(self, alter: Callable[[str], str]) -> dict[str, Credentials]:
+        return {
+            "unknown key": replace(self, key_id=alter(self.key_id)),
+            "wrong secret": replace(self, secret=alter(self.secret)),
+        }
 
 
 def basic_token(user: str, password: str) -> str:

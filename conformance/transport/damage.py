@@ -7,19 +7,15 @@ from contextlib import suppress
 
 from conformance.history.messages import Request
 from conformance.history.redaction import Redactor
-from conformance.transport.credentials import Credentials, Fixed, Signer, basic_token
+from conformance.transport.credentials import Credentials, Fixed, basic_token
 
 MAX_PARTS = 4
 
 
 def damaged(credentials: Credentials, redactor: Redactor) -> dict[str, Credentials]:
     """Each way to be wrong, by name. A name is stable between runs."""
-    if isinstance(credentials, Signer):
-        return {
-            "absent": Credentials(),
-            "unknown key": credentials.but(key_id=_altered(credentials.key_id)),
-            "wrong secret": credentials.but(secret=_altered(credentials.secret)),
-        }
+    if forgeries := credentials.forged(_altered):
+        return {"absent": Credentials(), **forgeries}
     good = credentials.apply(Request("GET", "/"))
     values = [*good.headers.values(), *(value for _, value in good.query)]
 

@@ -1,27 +1,26 @@
 """The one place from which requests go out."""
 
-import ssl
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from conformance import __version__
-from conformance.errors import Halted, NoEvidence
+from conformance.errors import NoEvidence
+from conformance.history.delivery import Delivery, Mishap
 from conformance.history.messages import Exchange, Request, encode_pairs
-from conformance.history.outcomes import is_declared, is_throttled
-from conformance.history.redaction import Redactor
-from conformance.spec.loading import Source, TargetError
+from conformance.history.outcomes import is_declared, is_throttled, is_unauthorized
+from conformance.spec.loading import Source
 from conformance.spec.operations import SAFE_METHODS
 from conformance.spec.target import Target
-from conformance.transport.connection import Burst, Connection, Delivery
+from conformance.transport import tls
+from conformance.transport.connection import Burst, Http11, Transport
 from conformance.transport.credentials import Credentials
+from conformance.transport.halting import CircuitBreaker, Halt
 from conformance.transport.pacing import Pacer, retry_after
+from conformance.version import __version__
 
-MAX_FAILURES_IN_A_ROW = 40
-MAX_OVERRUNS = 10
 OUTAGE_RETRIES = 2
 ANONYMOUS = Credentials()
 _DEFAULT_HEADERS = {
@@ -31,153 +30,133 @@ _DEFAULT_HEADERS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Sending:
+    """How one request is to be sent."""
+
+    delivery: Delivery = Delivery.WHOLE
+    burst: Burst | None = None
+    essential: bool = False
+    """It goes out even after the run has halted, as a clean-up must."""
+    once: bool = False
+    """Whatever response comes is final."""
+    waits_out_outage: bool = True
+    seconds: float | None = None
+    """In place of timeouts.request."""
+
+
+PLAINLY = Sending()
+ESSENTIAL = Sending(essential=True)
+
+
 class Sender:
     """Never follows a redirect and keeps no cookie, so credentials go only where they are sent."""
 
-    def __init__(self, source: Source, target: Target, redactor: Redactor, rate: float | None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        target: Target,
+        rate: float | None,
+        record_aside: Callable[[Exchange, str], object],
+    ) -> None:
+        """`record_aside` is given each exchange by which a caller logs in, and that caller's name."""
         address = urlsplit(target.base_url)
-        host = address.netloc.encode("idna").decode()
-        self.base_url = f"{address.scheme}://{host}{quote(address.path, safe='/%:@')}"
+        self._host = address.netloc.encode("idna").decode()
+        self.base_url = f"{address.scheme}://{self._host}{quote(address.path, safe='/%:@')}"
         self.directory: Path = source.directory
-        self.redactor, self.timeouts, self.rate = redactor, target.timeouts, rate
+        self.timeouts, self.rate = target.timeouts, rate
         self.common_headers: Mapping[str, str] = {}
+        """Set before any example runs."""
+        self.halt = Halt()
+        self.breaker = CircuitBreaker(self.halt)
         self.requests = 0
-        self.answer_seconds = target.timeouts.request
-        self.halt_reason: str | None = None
-        self._source, self._target, self._host = source, target, host
-        self._tls: ssl.SSLContext | None = None
+        self._contract, self._record_aside = target.contract, record_aside
+        self._transport: Transport = Http11(
+            tls.context_for(source, target), target.proxy, self.timeouts.connect
+        )
         self._pacer = Pacer(rate)
-        self._idle: deque[Connection] = deque()
-        self._halted = threading.Event()
         self._lock = threading.Lock()
-        self._failures_in_a_row = self._overruns = 0
-        if address.scheme == "https" or target.tls.ca or target.tls.cert:
-            self._tls = self._tls_context()
 
     def send(
-        self,
-        request: Request,
-        credentials: Credentials = ANONYMOUS,
-        *,
-        caller: str = "",
-        delivery: Delivery | Burst = Delivery.WHOLE,
-        outage_expected: bool = False,
-        essential: bool = False,
-        once: bool = False,
-        observe: Callable[[Exchange], None] | None = None,
+        self, request: Request, credentials: Credentials, how: Sending, tries: list[Exchange]
     ) -> Exchange:
         """Send a request, waiting out throttling, a passing outage and an expired token.
 
-        An `essential` request, such as a clean-up, goes out even after the run has halted. With `once`,
-        whatever answer comes is returned.
+        Every exchange is added to `tries`, also if this raises.
         """
+        special = how
 
-        def transmit(outgoing: Request) -> Exchange:
-            nonlocal delivery
-            chosen, delivery = delivery, delivery if delivery is Delivery.SPLIT else Delivery.WHOLE
-            exchange = self._transmit(outgoing, caller, chosen, essential)
-            if observe:
-                observe(exchange)
-            return exchange
+        def transmit(request: Request, *, challenged: bool = False) -> Exchange:
+            nonlocal special
+            if how.delivery in (Delivery.WHOLE, Delivery.SPLIT):
+                return self._transmit(request, how, tries)
+            whole = replace(how, delivery=Delivery.WHOLE, burst=None)
+            chosen, special = (whole, special) if challenged else (special, whole)
+            return self._transmit(request, chosen, tries)
 
-        contract, once = self._target.contract, once or isinstance(delivery, Burst)
+        contract, once = self._contract, how.once or how.burst is not None
         give_up = time.monotonic() + self.timeouts.throttle
         outages, renewed, backoff = 0, False, 0.05
         while True:
             exchange = credentials.exchange(request, transmit)
-            if exchange.status < 400 and not contract.refusals.get("throttled"):
+            if exchange.status < 400 and "throttled" not in contract.refusals:
                 return exchange
-            unauthorized = exchange.status == 401 or (
-                bool(contract.refusal("unauthorized").key) and is_declared(exchange, contract, "unauthorized")
-            )
-            if unauthorized and not renewed and credentials.renew(exchange) and not once:
+            if (
+                is_unauthorized(exchange, contract)
+                and not renewed
+                and credentials.renew(exchange)
+                and not once
+            ):
                 renewed = True
                 continue
-            if once or not (
-                is_throttled(exchange, contract) or is_declared(exchange, contract, "unavailable")
-            ):
+            throttled = is_throttled(exchange, contract)
+            if once or not (throttled or is_declared(exchange, contract, "unavailable")):
                 return exchange
             wait = max(retry_after(exchange.headers.get("retry-after")) or 0, backoff)
             hopeless = not credentials.resendable or time.monotonic() + wait > give_up
-            if is_throttled(exchange, contract):
-                if hopeless:
-                    self._count_overrun("it stayed throttled; lower --rate or raise timeouts.throttle")
-                    raise NoEvidence(
-                        f"still throttled ({exchange.status}) after {self.timeouts.throttle:g} s at most"
-                    )
-            elif outage_expected or hopeless or (outages := outages + 1) > OUTAGE_RETRIES:
+            if throttled and hopeless:
+                self.breaker.count_overrun("it stayed throttled; lower --rate or raise timeouts.throttle")
+                raise NoEvidence(
+                    f"still throttled ({exchange.status}) after {self.timeouts.throttle:g} s at most"
+                )
+            if not throttled and (
+                hopeless or not how.waits_out_outage or (outages := outages + 1) > OUTAGE_RETRIES
+            ):
                 return exchange
-            self.pause(wait, essential=essential)
+            self.halt.pause(wait, essential=how.essential)
             backoff = min(2 * backoff, 5)
 
-    def relay(self, request: Request, caller: str) -> Exchange:
-        """Send someone else's request, and leave all retrying to them."""
-        return self._transmit(request, caller, Delivery.WHOLE, essential=False)
-
-    def pause(self, seconds: float, *, essential: bool = False) -> None:
-        if essential:
-            time.sleep(seconds)
-        elif self._halted.wait(seconds) if seconds else self._halted.is_set():
-            raise Halted(self.halt_reason)
+    def send_aside(self, request: Request, caller: str) -> Exchange:
+        tries: list[Exchange] = []
+        try:
+            return self.send(request, ANONYMOUS, ESSENTIAL, tries)
+        finally:
+            for exchange in tries:
+                self._record_aside(exchange, caller)
 
     def reserve(self, requests: int) -> None:
         """Wait until the rate allows a burst."""
-        self.pause(self._pacer.reserve(requests))
-
-    @property
-    def unreachable(self) -> bool:
-        return self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW
-
-    def forgive_failures(self) -> None:
-        self._failures_in_a_row = 0
-
-    def halt(self, reason: str) -> None:
-        self.halt_reason = self.halt_reason or reason
-        self._halted.set()
+        self.halt.pause(self._pacer.reserve(requests))
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._transport.close()
 
-    def _transmit(
-        self, request: Request, caller: str, delivery: Delivery | Burst, essential: bool
-    ) -> Exchange:
-        if not isinstance(delivery, Burst):
-            if not essential:
-                self.pause(0)
-            if wait := self._pacer.reserve():
-                self.pause(wait, essential=essential)
-        exchange = self._prepare(request, caller)
-        exchange.note = delivery.value if isinstance(delivery, Delivery) else ""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = Connection(self._tls, self._target.proxy, self.timeouts.connect)
-        connection.perform(exchange, delivery, self.answer_seconds)
-        closed_while_idle = exchange.error and connection.reused and not connection.overran
-        overran = connection.overran
-        self._idle.append(connection)
+    def _transmit(self, request: Request, how: Sending, tries: list[Exchange]) -> Exchange:
+        if how.burst is None:
+            self.halt.pause(essential=how.essential)
+            self.halt.pause(self._pacer.reserve(), essential=how.essential)
+        exchange = self._prepare(request, how.delivery)
+        tries.append(exchange)
+        reused = self._transport.perform(exchange, how.seconds or self.timeouts.request, how.burst)
         with self._lock:
             self.requests += 1
-            # Waiting for an answer in vain costs far more than a refused connection.
-            self._failures_in_a_row = self._failures_in_a_row + (4 if overran else 1) if exchange.error else 0
-        if overran:
-            self._count_overrun(exchange.error)
-        if self.unreachable:
-            self.halt(f"the target stopped answering: {exchange.error}")
-        if closed_while_idle and request.method in SAFE_METHODS and delivery is Delivery.WHOLE:
-            return self._transmit(request, caller, delivery, essential)
+        self.breaker.observe(exchange)
+        closed_while_idle = reused and exchange.mishap is Mishap.BROKEN
+        if closed_while_idle and request.method in SAFE_METHODS and how.delivery is Delivery.WHOLE:
+            return self._transmit(request, how, tries)
         return exchange
 
-    def _count_overrun(self, why: str) -> None:
-        with self._lock:
-            self._overruns += 1
-        if self._overruns >= MAX_OVERRUNS:
-            self.halt(
-                f"the run stopped after {MAX_OVERRUNS} requests without a usable answer; of the last, {why}"
-            )
-
-    def _prepare(self, request: Request, caller: str) -> Exchange:
+    def _prepare(self, request: Request, delivery: Delivery) -> Exchange:
         on_target = request.path.startswith("/")
         url = self.base_url + request.path if on_target else request.path
         if request.query:
@@ -190,25 +169,4 @@ class Sender:
         body = request.body
         if body or request.method in ("POST", "PUT", "PATCH"):
             headers["content-length"] = str(len(body))
-        return Exchange(caller, request.method, url, headers, body)
-
-    def _tls_context(self) -> ssl.SSLContext:
-        tls, setting = self._target.tls, "tls.ca"
-        try:
-            context = (
-                ssl.create_default_context(cafile=self.directory / tls.ca) if tls.ca else _public_trust()
-            )
-            setting = "tls.cert"
-            if tls.cert:
-                # An empty password makes an encrypted key an error, not a prompt.
-                context.load_cert_chain(self.directory / tls.cert, tls.key and self.directory / tls.key, "")
-        except OSError as error:
-            problem = f"cannot be loaded as unencrypted PEM: {error.strerror}"
-            raise TargetError(self._source.path, [(setting, problem)]) from None
-        return context
-
-
-def _public_trust() -> ssl.SSLContext:
-    import httpx
-
-    return httpx.create_ssl_context()
+        return Exchange(request.method, url, headers, body, delivery=delivery)

@@ -2,18 +2,20 @@
 
 import importlib
 import runpy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
 from conformance.errors import NoEvidence
+from conformance.history.headers import end_to_end
 from conformance.history.messages import Exchange, Request, encode_pairs
 from conformance.history.redaction import Redactor
 from conformance.transport.credentials import Credentials, Fixed, Transmit
 
-_FRAMING = ("host", "content-length", "content-encoding", "transfer-encoding")
+# The suite sets these anew, and has decoded the body.
+_FRAMING = ("host", "content-length", "content-encoding")
 
 
 def load_auth(reference: str, directory: Path) -> httpx.Auth:
@@ -36,18 +38,24 @@ def load_auth(reference: str, directory: Path) -> httpx.Auth:
 
 class UserAuth(Credentials):
     def __init__(
-        self, auth: httpx.Auth, extra: Fixed, base_url: str, aside: Transmit, redactor: Redactor
+        self,
+        auth: httpx.Auth,
+        extra: Fixed,
+        base_url: str,
+        aside: Callable[[Request], Exchange],
+        redactor: Redactor,
     ) -> None:
         self._auth, self._extra, self._base_url = auth, extra, base_url
         self._aside, self._redactor = aside, redactor
         self._latest: dict[str, str] = {}
+        self._challenges_in_a_row = 0
 
     def apply(self, request: Request) -> Request:
         applied: list[Request] = []
 
-        def keep(outgoing: Request) -> Exchange:
-            applied.append(outgoing)
-            return Exchange("", "", "")
+        def keep(request: Request, *, challenged: bool = False) -> Exchange:
+            applied.append(request)
+            return Exchange()
 
         self.exchange(request, keep)
         return applied[0]
@@ -59,15 +67,18 @@ class UserAuth(Credentials):
         original = httpx.Request(
             request.method, url, headers=labelled | dict(request.headers), content=request.body
         )
-        result: Exchange | None = None
+        own_exchanges: list[Exchange] = []
         with _user_code():
             flow = self._auth.sync_auth_flow(original)
             step: httpx.Request | None = next(flow)
         try:
             while step is not None:
                 own = (step.method, step.url.host, step.url.path) == (request.method, url.host, url.path)
-                exchange = (transmit if own else self._aside)(self._outgoing(step, request, own=own))
-                result = exchange if own else result
+                outgoing = self._outgoing(step, request, own=own)
+                # A token that expires is challenged once, and a scheme that waits for a 401 every time.
+                challenged = self._challenges_in_a_row > 1 and not own_exchanges
+                exchange = transmit(outgoing, challenged=challenged) if own else self._aside(outgoing)
+                own_exchanges += [exchange] * own
                 if not exchange.status:
                     break
                 with _user_code():
@@ -75,12 +86,14 @@ class UserAuth(Credentials):
                     step = flow.send(_response(exchange, original))
         finally:
             flow.close()
-        if result is None:
+        if not own_exchanges:
             raise NoEvidence("the httpx.Auth never sent the request")
-        return result
+        if own_exchanges[0].status:
+            self._challenges_in_a_row = self._challenges_in_a_row + 1 if own_exchanges[1:] else 0
+        return own_exchanges[-1]
 
     def _outgoing(self, step: httpx.Request, request: Request, *, own: bool) -> Request:
-        headers = {name: value for name, value in step.headers.items() if name not in _FRAMING}
+        headers = {name: value for name, value in end_to_end(step.headers.items()) if name not in _FRAMING}
         query = tuple(step.url.params.multi_items())
         for name, value in {*headers.items(), *query} - {*request.headers.items(), *request.query}:
             if name != "content-type":
@@ -96,7 +109,9 @@ class UserAuth(Credentials):
 
 def _response(exchange: Exchange, request: httpx.Request) -> httpx.Response:
     headers = [
-        (name.encode(), value.encode()) for name, value in exchange.headers.items() if name not in _FRAMING
+        (name.encode(), value.encode())
+        for name, value in end_to_end(exchange.headers.items())
+        if name not in _FRAMING
     ]
     return httpx.Response(exchange.status, headers=headers, content=exchange.content, request=request)
 

@@ -9,11 +9,11 @@ import yaml
 from click.testing import CliRunner
 
 from conformance.cli import main
-from conformance.engine.run import Run, judge
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.standard import standard_plan
 from tests.suites.openapi.shop import ERROR, ITEM, TEXT, content, document, operation, shop, shop_document
-from tests.support import conformance, having, served
+from tests.support import carried_out, conformance, having, served
 
 BASE = "http://127.0.0.1:9"
 
@@ -66,7 +66,7 @@ def test_the_reference_servers_draft_runs_once_it_is_filled_in(tmp_path):
             loading.read(target, variables).target()
         target.write_text(re.sub('"TODO:.*"', '"demo"', target.read_text()))
         options = Options(seed=1, depth="quick", ledger_dir=str(tmp_path))
-        report = judge(Run(loading.read(target, variables), options))
+        report = carried_out(standard_plan(loading.read(target, variables), options))
     assert not [(r.id, r.reason) for r in report.results if r.outcome in ("fail", "warn", "inconclusive")]
     assert {"errors.legacy", "idempotency.mismatch", "schema.envelope"} <= having(report, "pass")
     assert any(name.startswith("versions.") for name in having(report, "pass"))

@@ -313,5 +313,5 @@ def test_workers_that_cannot_start_leave_no_set_up_behind(tmp_path):
         done = conformance(
             "run", server.write_target(tmp_path, TARGET + step), worker, cwd=tmp_path, env=server.variables
         )
-    assert (done.returncode, server.seen[-1][:2]) == (3, ("DELETE", "/folders/f1"))
+    assert (done.returncode, server.seen) == (3, [])
     assert "Traceback" not in done.stdout + done.stderr

@@ -28,9 +28,10 @@ def prefixed(options):
 def test_without_a_target_the_plugin_adds_nothing(tmp_path):
     (tmp_path / "test_own.py").write_text(
         "import sys\n"
+        "LIGHT = ('pytest_plugin', 'pytest_plugin.entry', 'options', 'version')\n"
         "def test_own():\n"
         "    loaded = {name for name in sys.modules if name.startswith('conformance')}\n"
-        "    assert loaded == {'conformance', 'conformance.pytest_plugin', 'conformance.options'}\n"
+        "    assert loaded == {'conformance', *(f'conformance.{name}' for name in LIGHT)}\n"
     )
     done = run_pytest(tmp_path, "-q")
     assert re.fullmatch(r"\.\s+\[100%\]\n1 passed in \S+\n", done.stdout)

@@ -15,10 +15,10 @@ from tests.report.samples import exchange, hostile, mixed, race, report, result
 def test_every_format_is_written_safely(tmp_path, judged):
     folder = tmp_path / "new földer"
     paths = files.write_all(judged, folder)
-    assert [path.name for path in paths] == ["report.json", "junit.xml", "report.html", "summary.md"]
+    assert [path.name for path in paths] == ["junit.xml", "report.html", "summary.md", "report.json"]
     assert set(folder.iterdir()) == set(paths)
-    assert load_report(paths[0]) == judged
-    assert ElementTree.parse(paths[1]).getroot().tag == "testsuites"
+    assert load_report(paths[-1]) == judged
+    assert ElementTree.parse(paths[0]).getroot().tag == "testsuites"
     assert not any(UNSAFE.search(path.read_bytes().decode()) for path in paths)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from conformance.reference.core.server import SetupError
+from conformance.reference.core.startup import SetupError
 
 SCHEMA_VERSION = 1
 APPLICATION_ID = 0x434F4E46

@@ -6,20 +6,14 @@ import asyncio
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
+from conformance.reference.core.database import Database
 from conformance.reference.core.messages import Refusal
-
-if TYPE_CHECKING:
-    from conformance.reference.core.database import Database
 
 P = TypeVar("P", bound="Part")
 
 SLOW_WRITE_SECONDS = 0.25
-
-
-class SetupError(Exception):
-    """The server cannot start as asked. The message is for the user."""
 
 
 @dataclass

@@ -52,7 +52,10 @@ class ManagementTarget(TargetFile):
             "update": {"request": f"PUT {one}", "json": {"name": "{marker}", "note": "{text}"}},
             "delete": f"DELETE {one}",
             "children": [f"GET {one}/history"],
-            "invalid": [{"json": {"name": 7}}, {"json": {"name": "{marker}", "limits": {"rps": "many"}}}],
+            "invalid": [
+                {"json": {"name": 7, "note": "{marker}"}},
+                {"json": {"name": "{marker}", "limits": {"rps": "many"}}},
+            ],
         }
         if kind.deployed:
             lines["redeploy"] = f"POST {one}/deploy"

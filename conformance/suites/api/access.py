@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from conformance.authoring.catalogue import examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, OBSERVED, REFUSED, answered, under, working
 from conformance.authoring.needs import LIST, READ, READER, control, refusal
-from conformance.authoring.outcomes import NothingToJudge, Unaffected
+from conformance.authoring.requirements import examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Unaffected
 from conformance.suites.api import probes
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _refused_while(api: Api, cause: RefusalName, first: Parameters, *, reads_too
     ]
     reads.append(probes.Staged(api.owner, api.calls.list(first)))
     writes = [probes.Staged(api.owner, api.calls.create(unborn))]
-    writes += [probes.aimed(name, api, api.owner, thing) for name in probes.writes(api)[1:]]
+    writes += [probes.aimed(name, api, api.owner, thing) for name in probes.object_writes(api)]
     with api.control(cause):
         answers = [api.owner.send(staged.call) for staged in (*reads, *writes)]
     # A module need not cover every resource, unless the target file says that it does.
@@ -36,7 +37,7 @@ def _refused_while(api: Api, cause: RefusalName, first: Parameters, *, reads_too
         if reads_too or position >= len(reads) or not answer.ok:
             answer.expect_refusal(cause, f"with {cause} on, the {answer.call.name}")
 
-    read = api.poll(
+    read = api.driver.poll(
         lambda: api.owner.read(thing), lambda read: not read.fits(cause), api.target.timeouts.list
     )
     if read.fits(cause):
@@ -50,7 +51,13 @@ def _refused_while(api: Api, cause: RefusalName, first: Parameters, *, reads_too
 
 
 @requirement(
-    "access.license", needs=[refusal("license_expired"), control("license_expired"), READ, LIST], weight=0
+    "access.license",
+    evidence=[
+        under("license_expired", "the control caused a refusal", lambda record: record.refused),
+        COUNTED,
+    ],
+    needs=[refusal("license_expired"), control("license_expired"), READ, LIST],
+    weight=0,
 )
 @examples(first=parameters())
 def license_expired(api: Api, first: Parameters) -> None:
@@ -58,41 +65,63 @@ def license_expired(api: Api, first: Parameters) -> None:
     returns.
 
     Tries every operation with the control on. A read may be served, or refused for the same cause.
+
+    Evidence: requests were refused while the control was on, and the objects were counted afterwards.
     """
     _refused_while(api, "license_expired", first, reads_too=False)
 
 
 @requirement(
-    "access.module", needs=[refusal("module_disabled"), control("module_disabled"), READ, LIST], weight=0
+    "access.module",
+    evidence=[
+        under("module_disabled", "the control caused a refusal", lambda record: record.refused),
+        COUNTED,
+    ],
+    needs=[refusal("module_disabled"), control("module_disabled"), READ, LIST],
+    weight=0,
 )
 @examples(first=parameters())
 def module_disabled(api: Api, first: Parameters) -> None:
     """Outside the licensed modules, writes get the module refusal and change nothing; then service returns.
 
     Tries every operation with the control on. At least one resource must be affected.
+
+    Evidence: requests were refused while the control was on, and the objects were counted afterwards.
     """
     _refused_while(api, "module_disabled", first, reads_too=False)
 
 
 @requirement(
-    "access.api_disabled", needs=[refusal("api_disabled"), control("api_disabled"), READ, LIST], weight=0
+    "access.api_disabled",
+    evidence=[under("api_disabled", "the control caused a refusal", lambda record: record.refused), COUNTED],
+    needs=[refusal("api_disabled"), control("api_disabled"), READ, LIST],
+    weight=0,
 )
 @examples(first=parameters())
 def api_disabled(api: Api, first: Parameters) -> None:
     """With the API switched off, every request gets that refusal and changes nothing; then service returns.
 
     Tries every operation with the control on.
+
+    Evidence: requests were refused while the control was on, and the objects were counted afterwards.
     """
     _refused_while(api, "api_disabled", first, reads_too=True)
 
 
-@requirement("access.permission", needs=[refusal("permission_denied"), READER, READ, LIST])
+@requirement(
+    "access.permission",
+    evidence=[answered("reader"), OBSERVED, working("reader")],
+    needs=[refusal("permission_denied"), READER, READ, LIST],
+)
 @for_each(probe=probes.denied_writes)
 @examples(first=parameters())
 def permission(api: Api, probe: probes.Probe, first: Parameters) -> None:
     """A caller who may read but not write gets the permission refusal, and changes nothing.
 
     The reader tries each write; the owner then reads back.
+
+    Evidence: the reader was refused, the owner read back, and the reader's credentials worked before and
+    after.
     """
     staged = probe.stage(api, api.owner, first)
     what = f"the reader's {staged.call.name}"
@@ -113,13 +142,15 @@ def _absences(api: Api) -> list[probes.Probe | str]:
     ]
 
 
-@requirement("access.not_found", needs=[refusal("not_found"), READ])
+@requirement("access.not_found", evidence=[REFUSED], needs=[refusal("not_found"), READ])
 @for_each(probe=_absences)
 @examples(first=parameters())
 def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
     """Where there is nothing that the caller may see, the answer is the not-found refusal.
 
     Tries each operation on an id that never existed, and reads a deleted object.
+
+    Evidence: each request was refused by the API itself.
     """
     if isinstance(probe, probes.Probe):
         answer = probe.send(probe.stage(api, api.owner, first))

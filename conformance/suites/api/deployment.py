@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, dropwhile
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import CREATED, under
 from conformance.authoring.needs import ENVIRONMENTS, READ, REDEPLOY, applies_if, control
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
+from conformance.spec.effects import Effect
 from conformance.suites.api import probes
 from conformance.suites.api.repeats import expect_repeat
 
@@ -19,11 +22,17 @@ if TYPE_CHECKING:
     from conformance.driver.calls import ObjectHandle
     from conformance.driver.parameters import Edit, Parameters
     from conformance.driver.responses import Response
+    from conformance.history.records import Record
 
 # A slow environment takes at least a second; the rest allows for coarse clocks.
 SLOW_SECONDS = 0.95
 ALL_SUBSETS_UP_TO = 3
 DOWN = [control("environment_down"), ENVIRONMENTS, READ]
+WRITTEN_WHILE_DOWN = under(
+    "environment_down",
+    "a write was accepted while an environment was down",
+    lambda r: r.accepted and r.effect.writes,
+)
 AFTER_REPORTED: dict[str, Any] = {"builds_on": ["deployment.reported"], "weight": 0}
 
 
@@ -38,7 +47,7 @@ class Write:
 
 
 def _kinds(api: Api) -> list[str]:
-    return [name for name in probes.writes(api) if name != "delete"]
+    return [name for name in probes.writes(api) if api.calls.operations[name].effect is not Effect.DELETES]
 
 
 def _write(
@@ -52,7 +61,7 @@ def _write(
     return Write(answer, thing, staged.edit) if staged and thing else Write(answer, api.thing(answer, fresh))
 
 
-def _state(api: Api, answer: Response) -> str | None:
+def _state(api: Api, answer: Record) -> str | None:
     rules = api.contract.deployment
     assert rules is not None
     word = answer.exchange.select(rules.status)
@@ -73,7 +82,7 @@ def _settled(api: Api, write: Write) -> Response:
     """The write's own report or, while that is pending, a later read's."""
     if _state(api, write.answer) != "pending":
         return write.answer
-    return api.poll(
+    return api.driver.poll(
         lambda: api.owner.read(write.thing).require_success(),
         lambda read: _state(api, read) != "pending",
         api.target.timeouts.settle,
@@ -108,13 +117,15 @@ def _expect_consistent(api: Api, answer: Response, what: str) -> None:
         raise Violation(f"{what} reports degraded, but names no environment")
 
 
-@requirement("deployment.reported", weight=0.5)
+@requirement("deployment.reported", evidence=[CREATED], weight=0.5)
 @for_each(kind=_kinds)
 @examples(first=parameters())
 def reported(api: Api, kind: str, first: Parameters) -> None:
     """Each successful write reports synced, degraded or pending.
 
     Creates, updates and redeploys; an update is also sent twice, so that the second changes nothing.
+
+    Evidence: each write was accepted.
     """
     write = _write(api, kind, first, None if kind == "create" else api.make(first))
     _expect_consistent(api, write.answer, str(write))
@@ -125,7 +136,12 @@ def reported(api: Api, kind: str, first: Parameters) -> None:
 
 
 @requirement(
-    "deployment.settles", basis=INFERRED, needs=[READ], builds_on=["deployment.reported"], weight=0.5
+    "deployment.settles",
+    evidence=[CREATED],
+    basis=INFERRED,
+    needs=[READ],
+    builds_on=["deployment.reported"],
+    weight=0.5,
 )
 @for_each(kind=_kinds)
 @examples(first=parameters())
@@ -133,6 +149,8 @@ def settles(api: Api, kind: str, first: Parameters) -> None:
     """Pending is not failure, and it settles.
 
     Follows each write with reads until timeouts.settle.
+
+    Evidence: each write was accepted, and reported a state.
     """
     write = _write(api, kind, first, None if kind == "create" else api.make(first))
     _require_reported(api, write.answer)
@@ -154,7 +172,7 @@ def _expect_settles(api: Api, write: Write) -> Response:
 
 def _subsets(api: Api) -> list[tuple[str, ...]]:
     names = api.target.deployment.environments
-    small = len(names) <= ALL_SUBSETS_UP_TO + 3 * (api.site.depth == "deep")
+    small = len(names) <= ALL_SUBSETS_UP_TO + 3 * (api.run.options.depth == "deep")
     if small:
         return [subset for size in range(1, len(names) + 1) for subset in combinations(names, size)]
     chosen = [*combinations(names, 1), names[:2], names[::2], names[1:], names]
@@ -164,7 +182,7 @@ def _subsets(api: Api) -> list[tuple[str, ...]]:
 def _some_subsets(api: Api) -> list[tuple[str, ...]]:
     subsets = _subsets(api)
     last_alone = (api.target.deployment.environments[-1],)
-    return subsets if api.site.depth == "deep" else list(dict.fromkeys([last_alone, subsets[-1]]))
+    return subsets if api.run.options.depth == "deep" else list(dict.fromkeys([last_alone, subsets[-1]]))
 
 
 def _down(api: Api, names: Sequence[str]) -> Any:
@@ -184,7 +202,7 @@ def _expect_degraded(api: Api, report: Response, down: Sequence[str], what: str)
             raise Violation(f"{what} gives no reason why {failure['environment']} did not confirm")
 
 
-@requirement("deployment.degraded", needs=DOWN, **AFTER_REPORTED)
+@requirement("deployment.degraded", evidence=[WRITTEN_WHILE_DOWN], needs=DOWN, **AFTER_REPORTED)
 @for_each(down=_subsets)
 @examples(first=parameters())
 def degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
@@ -193,17 +211,19 @@ def degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
 
     Creates, updates and redeploys with each subset of the environments down; of more than three, with a
     spread of subsets.
+
+    Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     thing = _healthy(api, first)
     with _down(api, down):
         latest = thing
         for kind in _kinds(api):
-            # A redeploy is of what the environments lack: what they hold they need not confirm again.
-            subject = latest if kind == "redeploy" else thing
+            # An action is on what the environments lack: what they hold they need not confirm again.
+            subject = latest if api.calls.operations[kind].effect is Effect.ACTS else thing
             write = _write(api, kind, first, subject, must=f"with {', '.join(down)} down")
             latest = write.thing
             _expect_degraded(api, _settled(api, write), down, str(write))
-            if write.edit and api.profile.visible:
+            if write.edit and api.capabilities.visible:
                 read = api.expect_stored(write.thing, write.edit, "a degraded update")
             else:
                 read = api.owner.read(write.thing).expect_success(f"the read after a degraded {kind}")
@@ -217,6 +237,7 @@ def degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
 
 @requirement(
     "deployment.counts_as_done",
+    evidence=[WRITTEN_WHILE_DOWN],
     basis=INFERRED,
     needs=DOWN,
     builds_on=["deployment.degraded", "idempotency.repeat", "versions.reported"],
@@ -227,14 +248,17 @@ def counts_as_done(api: Api, first: Parameters) -> None:
     """A degraded write is a completed write: its key is used up, and its object has a new version.
 
     With one environment down, repeats a create and makes an update.
+
+    Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     keyed = api.promises("idempotency")
-    versioned = api.promises("versions") and api.has("update") and bool(api.profile.visible)
+    versioned = api.promises("versions") and api.has("update") and bool(api.capabilities.visible)
     if not (keyed or versioned):
         raise NothingToJudge("the resource has neither keys nor versions")
     with _down(api, api.target.deployment.environments[:1]):
         write = _write(api, "create", first, None)
-        _settled(api, write)
+        if _require_state(api, _settled(api, write)) != "degraded":
+            raise NoEvidence("a write with an environment down was not degraded")
         if keyed:
             expect_repeat(
                 api, api.owner.send(write.answer.call), write.answer, "the repeat of a degraded create"
@@ -243,17 +267,25 @@ def counts_as_done(api: Api, first: Parameters) -> None:
             before = api.owner.read(write.thing).require_success().version
             update = _write(api, "update", first, write.thing)
             assert update.edit is not None
-            if before is not None and api.require_stored(write.thing, update.edit).version == before:
+            if before is not None and api.readback.require_stored(write.thing, update.edit).version == before:
                 raise Violation(f"the version stayed {before} after a degraded update")
 
 
-@requirement("deployment.still_degraded", needs=DOWN, builds_on=["deployment.degraded"], weight=0)
+@requirement(
+    "deployment.still_degraded",
+    evidence=[WRITTEN_WHILE_DOWN],
+    needs=DOWN,
+    builds_on=["deployment.degraded"],
+    weight=0,
+)
 @for_each(down=_some_subsets)
 @examples(first=parameters())
 def still_degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
     """While the cause lasts, writing again is still degraded.
 
     After a degraded write, sends the very same update, then a new one, then two redeploys.
+
+    Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     thing = _healthy(api, first)
     with _down(api, down):
@@ -268,13 +300,21 @@ def still_degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
             _expect_degraded(api, _settled(api, again), down, f"after a degraded write, {again}")
 
 
-@requirement("deployment.redeploy", needs=[*DOWN, REDEPLOY], builds_on=["deployment.degraded"], weight=0)
+@requirement(
+    "deployment.redeploy",
+    evidence=[WRITTEN_WHILE_DOWN],
+    needs=[*DOWN, REDEPLOY],
+    builds_on=["deployment.degraded"],
+    weight=0,
+)
 @for_each(down=_some_subsets)
 @examples(first=parameters())
 def redeploy(api: Api, down: tuple[str, ...], first: Parameters) -> None:
     """Once the cause is gone, a redeploy gives synced and keeps the change.
 
     Makes a degraded write, brings the environments back, and redeploys.
+
+    Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     thing = _healthy(api, first)
     with _down(api, down):
@@ -288,17 +328,24 @@ def redeploy(api: Api, down: tuple[str, ...], first: Parameters) -> None:
     read = api.owner.read(write.thing).require_success()
     if _state(api, read) == "degraded":
         raise Violation("after a redeploy that reported synced, a read still reports degraded")
-    if write.edit and api.profile.visible and not api.shows(read, write.edit):
+    if write.edit and api.capabilities.visible and not api.shows(read, write.edit):
         raise Violation("a redeploy undid the change that had been stored")
 
 
 def _slow_environments(api: Api) -> list[str]:
     names = api.target.deployment.environments
-    return names if api.site.depth != "quick" else names[-1:]
+    return names if api.run.options.depth != "quick" else names[-1:]
 
 
 @requirement(
     "deployment.slow",
+    evidence=[
+        under(
+            "environment_slow",
+            "a write was accepted while an environment was slow",
+            lambda r: r.accepted and r.effect.writes,
+        )
+    ],
     basis=INFERRED,
     needs=[control("environment_slow"), ENVIRONMENTS, READ],
     **AFTER_REPORTED,
@@ -311,9 +358,11 @@ def slow_environment(api: Api, slow: str, first: Parameters) -> None:
 
     Slows each environment in turn and examines the first reports. The last is followed until it settles,
     except at the quick setting.
+
+    Evidence: writes were accepted while the control was on, and reported a state.
     """
     thing = _healthy(api, first) if api.has("update") else None
-    followed = slow == api.target.deployment.environments[-1] and api.site.depth != "quick"
+    followed = slow == api.target.deployment.environments[-1] and api.run.options.depth != "quick"
     must = f"with {slow} slow"
     with api.control("environment_slow", {"environment": slow}):
         writes = [_write(api, kind, first, thing, must) for kind in _kinds(api) if kind != "redeploy"]
@@ -336,9 +385,9 @@ def slow_environment(api: Api, slow: str, first: Parameters) -> None:
 
 
 def _expect_not_synced_early(api: Api, write: Write, slow: str) -> None:
-    for answer in api.answers[api.answers.index(write.answer) :]:
+    for answer in dropwhile(lambda record: record is not write.answer, api.scope.history):
         took = (answer.exchange.answered or 0) - write.answer.exchange.sent
-        about_it = answer is write.answer or answer.call.thing is write.thing
+        about_it = answer.marker == write.thing.marker and answer.effect is not Effect.LISTS
         if about_it and _state(api, answer) == "synced" and took < SLOW_SECONDS:
             summary = f"{write} was reported synced after {took * 1000:.0f} ms; {slow} takes a second"
             raise Violation(summary, list(dict.fromkeys([write.answer, answer])))
@@ -346,6 +395,7 @@ def _expect_not_synced_early(api: Api, write: Write, slow: str) -> None:
 
 @requirement(
     "deployment.mixed",
+    evidence=[WRITTEN_WHILE_DOWN],
     basis=INFERRED,
     needs=[
         applies_if(
@@ -364,6 +414,8 @@ def mixed(api: Api, first: Parameters) -> None:
     """One environment's failure is not lost while another is still pending.
 
     Writes with the first environment down and the last one slow, and follows the write until it settles.
+
+    Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     down, *_, slow = api.target.deployment.environments
     thing = _healthy(api, first)

@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, CREATED, RACED, REFUSED, REPEATED, answered, under
 from conformance.authoring.needs import KEYED, LIST, applies_if, control
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.authoring.requirements import examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
 from conformance.suites.api.repeats import (
+    counted_after,
     expect_one_winner,
     expect_repeat,
     retry_until_settled,
@@ -32,6 +35,7 @@ AFTER_REPEAT: dict[str, Any] = {"builds_on": ["idempotency.repeat"]}
 
 @requirement(
     "idempotency.key_required",
+    evidence=[REFUSED, COUNTED],
     needs=[
         applies_if(
             "a contract that requires the key",
@@ -48,6 +52,8 @@ def key_required(api: Api, key: str, first: Parameters) -> None:
     """A create without a key is refused, and makes nothing.
 
     Leaves the key out, and sends it empty.
+
+    Evidence: the create was refused, and the objects were counted.
     """
     answer = api.owner.create(first, None if key == "no key" else "")
     if key == "no key" or not answer.fits("key_invalid"):
@@ -60,7 +66,7 @@ def _new_keys(api: Api) -> list[str]:
     return ["a new key", *(["no key"] if optional else [])]
 
 
-@requirement("idempotency.new_key", needs=[KEYED, LIST], weight=0.5)
+@requirement("idempotency.new_key", evidence=[CREATED, answered("owner", 2)], needs=[KEYED, LIST], weight=0.5)
 @for_each(second=_new_keys)
 @examples(first=parameters())
 def new_key(api: Api, second: str, first: Parameters) -> None:
@@ -68,6 +74,8 @@ def new_key(api: Api, second: str, first: Parameters) -> None:
 
     Where names are unique, the second create may be refused for the name, but must succeed once the name is
     free.
+
+    Evidence: the first create succeeded, and the second was answered.
     """
     created = api.owner.create(first, api.new_key() if second == "a new key" else None)
     if second == "no key" and created.is_declared("key_missing"):
@@ -79,7 +87,7 @@ def new_key(api: Api, second: str, first: Parameters) -> None:
     if answer.ok:
         api.expect_objects(first, 2, f"the same body sent again with {second}")
         return
-    if answer.status >= 500 or (api.profile.completed_key and says_done(api, answer)):
+    if answer.status >= 500 or (api.capabilities.completed_key and says_done(api, answer)):
         raise Violation(f"the same body with {second} got {answer}, as if it were a repeat")
     if api.resource.unique or api.resource.id is None:
         return
@@ -90,25 +98,24 @@ def new_key(api: Api, second: str, first: Parameters) -> None:
         raise NoEvidence(f"the same body with a new key got {again}; if names are unique, set unique = true")
 
 
-@requirement("idempotency.repeat", needs=[KEYED, LIST])
+@requirement("idempotency.repeat", evidence=[CREATED, REPEATED, COUNTED], needs=[KEYED, LIST])
 @examples(first=parameters())
 def repeat(api: Api, first: Parameters) -> None:
     """A repeat gets the contract's answer, and makes nothing.
 
     Repeats a create four times, once with the incidental headers of another client, then counts.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     call = api.calls.create(first)
     original = api.owner.send(call).require_success()
     incidental = {"User-Agent": "retrying-client/2", "X-Retry-Attempt": "2", "Accept-Language": "de"}
-    try:
+    with counted_after(api, first, "repeating one create"):
         for number, again in enumerate((call, call, call.with_headers(incidental), call), 1):
             expect_repeat(api, api.owner.send(again), original, f"repeat {number}")
-    finally:
-        # The count is the more telling finding, so it replaces a wrong answer.
-        api.expect_objects(first, 1, "repeating one create")
 
 
-@requirement("idempotency.race", needs=[KEYED, LIST], weight=2, **AFTER_REPEAT)
+@requirement("idempotency.race", evidence=[RACED, COUNTED], needs=[KEYED, LIST], weight=2, **AFTER_REPEAT)
 @for_each(start=lambda _: ["together", "together", "staggered"])
 @examples(first=parameters())
 def race(api: Api, start: str, first: Parameters) -> None:
@@ -116,23 +123,26 @@ def race(api: Api, start: str, first: Parameters) -> None:
 
     Releases eight copies on open connections, together or spread over the time that a create takes, then
     counts.
+
+    Evidence: copies that overlapped were answered, and the objects were counted, also where a copy got no
+    answer.
     """
     call = api.calls.create(first)
-    spread = min(1.5 * api.profile.seconds, 1) if start == "staggered" else 0
-    answers = api.owner.race([call] * api.room(RACERS, least=2), spread=spread)
-    what = f"{len(answers)} racing copies of one create"
-    if not any(answer.ok for answer in answers):
-        answers.append(retry_until_settled(api, call))
-        if not (answers[-1].ok or says_done(api, answers[-1]) or says_busy(api, answers[-1])):
-            answers[-1].require_success()
-    try:
+    spread = min(1.5 * api.capabilities.seconds, 1) if start == "staggered" else 0
+    copies = api.room(RACERS, least=2)
+    what = f"{copies} racing copies of one create"
+    with counted_after(api, first, what):
+        answers = api.owner.race([call] * copies, spread=spread, read_back=True)
+        if not any(answer.ok for answer in answers):
+            answers.append(retry_until_settled(api, call))
+            if not (answers[-1].ok or says_done(api, answers[-1]) or says_busy(api, answers[-1])):
+                answers[-1].require_success()
         expect_one_winner(api, answers, what)
-    finally:
-        api.expect_objects(first, 1, what)
 
 
 @requirement(
     "idempotency.in_flight",
+    evidence=[under("slow_writes", "a create was made while writes were slow"), REPEATED, COUNTED],
     needs=[KEYED, control("slow_writes"), LIST],
     weight=0.3,
     builds_on=["idempotency.race"],
@@ -143,16 +153,48 @@ def in_flight(api: Api, first: Parameters) -> None:
     and makes nothing.
 
     Slows writes down, then sends a repeat, and another request under the same key, during the first.
+
+    Evidence: the repeat was sent before the first attempt ended, and the objects were counted.
     """
     key, other = api.new_key(), api.another(first)
     call = api.calls.create(first, key)
-    with api.control("slow_writes"), ThreadPoolExecutor(2) as pool:
+    with counted_after(api, first, "a repeat during the first attempt"):
+        with api.control("slow_writes"):
+            overlap = _overlap(api, call, first, other, key)
+        winner = expect_one_winner(api, overlap.copies, "the overlapping copies of one create")
+    original, second = overlap.copies[:2]
+    tells_apart = api.capabilities.completed_key or api.contract.refusal("key_completed").key
+    if overlap.done_too_early and original.ok and (second.ok or tells_apart):
+        raise Violation(
+            f"while the first attempt was running and had made nothing, a repeat got {second}: done"
+        )
+    if overlap.reused and overlap.reused.ok:
+        raise Violation(f"while a key was in use, a different request with it got {overlap.reused}")
+    expect_repeat(api, api.owner.send(call), winner or original, "a repeat after both had ended")
+    if says_busy(api, second) and second.is_declared("key_in_flight"):
+        second.attribute("key_in_flight")
+        _expect_told_apart(api, second, _if_room(api, other, key), "a repeat in progress")
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    copies: list[Response]
+    """The first attempt, and then those sent while it ran."""
+    reused: Response | None
+    """To another request under the same key."""
+    done_too_early: bool
+    """A repeat was told that the work was done, while the list had nothing and the first attempt still ran.
+    """
+
+
+def _overlap(api: Api, call: Call, first: Parameters, other: Parameters, key: str) -> _Overlap:
+    with ThreadPoolExecutor(2) as pool:
         running = pool.submit(api.owner.send, call)
-        api.pause(HEAD_START_SECONDS)
+        api.driver.pause(HEAD_START_SECONDS)
         differing = pool.submit(_if_room, api, other, key)
         second = api.owner.send(call)
-        done_early = says_done(api, second) and not running.done() and not api.profile.lag
-        unlisted = done_early and not api.count(api.owner, first, expected=0) and not running.done()
+        early = says_done(api, second) and not running.done() and not api.readback.lag
+        unlisted = early and not api.readback.count(api.owner, first, expected=0) and not running.done()
         # Refusing one copy must not free the key for the next.
         third = [api.owner.send(call)] if says_busy(api, second) and api.room(1, least=0) else []
         original, reused = running.result(), differing.result()
@@ -160,22 +202,7 @@ def in_flight(api: Api, first: Parameters) -> None:
         raise NoEvidence("with slow_writes on, a create ended before its repeat could be sent")
     if reused and reused.ok and not (original.ok or second.ok):
         raise NoEvidence("a later request overtook the first")
-
-    try:
-        winner = expect_one_winner(api, [original, second, *third], "the overlapping copies of one create")
-    finally:
-        api.expect_objects(first, 1, "a repeat during the first attempt")
-    tells_apart = api.profile.completed_key or api.contract.refusal("key_completed").key
-    if unlisted and original.ok and (second.ok or tells_apart):
-        raise Violation(
-            f"while the first attempt was running and had made nothing, a repeat got {second}: done"
-        )
-    if reused and reused.ok:
-        raise Violation(f"while a key was in use, a different request with it got {reused}")
-    expect_repeat(api, api.owner.send(call), winner or original, "a repeat after both had ended")
-    if says_busy(api, second) and second.is_declared("key_in_flight"):
-        second.attribute("key_in_flight")
-        _expect_told_apart(api, second, _if_room(api, other, key), "a repeat in progress")
+    return _Overlap([original, second, *third], reused, unlisted)
 
 
 def _if_room(api: Api, other: Parameters, key: str) -> Response | None:
@@ -186,8 +213,14 @@ def _if_room(api: Api, other: Parameters, key: str) -> Response | None:
 
 def _expect_told_apart(api: Api, answer: Response, mismatched: Response | None, what: str) -> None:
     listed = api.contract.refusal("key_mismatch").key
-    if mismatched and api.promises("errors") and answer.key and answer.key == mismatched.key and not listed:
-        raise Violation(f"{what} and a reused key cannot be told apart: both get {answer.key}")
+    if (
+        mismatched
+        and api.promises("errors")
+        and answer.error_key
+        and answer.error_key == mismatched.error_key
+        and not listed
+    ):
+        raise Violation(f"{what} and a reused key cannot be told apart: both get {answer.error_key}")
 
 
 @dataclass(frozen=True)
@@ -220,7 +253,9 @@ def _changes(api: Api) -> list[CreateChange]:
     return changes + ([] if api.resource.named_in_path else [CreateChange()])
 
 
-@requirement("idempotency.mismatch", needs=[KEYED, LIST], **AFTER_REPEAT)
+@requirement(
+    "idempotency.mismatch", evidence=[CREATED, REPEATED, COUNTED], needs=[KEYED, LIST], **AFTER_REPEAT
+)
 @for_each(change=_changes)
 @examples(first=parameters())
 def mismatch(api: Api, change: CreateChange, first: Parameters) -> None:
@@ -229,6 +264,8 @@ def mismatch(api: Api, change: CreateChange, first: Parameters) -> None:
 
     Changes one drawn value at a time, slightly: by one, in its last character, in case, in length or in
     order.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     key = api.new_key()
     changed = change(api, first, key)
@@ -238,7 +275,11 @@ def mismatch(api: Api, change: CreateChange, first: Parameters) -> None:
     if answer.ok:
         effect = "the first request's answer" if answer.id == original.id else "a second object"
         raise Violation(f"{what} got {answer} with {effect}, where it must be refused")
-    if api.profile.completed_key and says_done(api, answer) and not api.contract.refusal("key_mismatch").key:
+    if (
+        api.capabilities.completed_key
+        and says_done(api, answer)
+        and not api.contract.refusal("key_mismatch").key
+    ):
         raise Violation(f"{what} got {answer}, which cannot be told from the answer to a true repeat")
     answer.expect_refusal("key_mismatch", what)
     expect_repeat(api, api.owner.create(first, key), original, "after a mismatch, the first request")

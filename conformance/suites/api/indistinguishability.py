@@ -9,7 +9,8 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from conformance.authoring.outcomes import NoEvidence, Violation
+from conformance.driver.violations import Violation
+from conformance.errors import NoEvidence
 from conformance.spec.placeholders import leaves
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class _Sample:
         self.answer, given = ask()
         exchange, names = self.answer.exchange, [str(name) for name in given]
         if exchange.status == 401:
-            raise NoEvidence(f"the credentials of {exchange.caller} are refused")
+            raise NoEvidence(f"the credentials of {self.answer.actor} are refused")
         echoes = {form for name in names for form in (name, quote(name, safe=""))} | {
             self.answer.correlation or ""
         }
@@ -90,8 +91,8 @@ def expect_alike(hidden: Ask, absent: Ask, what: str) -> None:
             return
         name, count = counts.most_common(1)[0]
         # A status or a key is never noise, so it needs no confirming.
-        outcomes = {(sample.answer.status, sample.answer.key) for sample in absents}
-        plain = len(outcomes) == 1 and (hiddens[0].answer.status, hiddens[0].answer.key) not in outcomes
+        outcomes = {(sample.answer.status, sample.answer.error_key) for sample in absents}
+        plain = len(outcomes) == 1 and (hiddens[0].answer.status, hiddens[0].answer.error_key) not in outcomes
         if plain or count >= CONVICTING_ROUNDS:
             sample = next(sample for sample, names in differences if name in names)
             one, other = ((each.without_echoes(name) or "(nothing)")[:200] for each in (sample, absents[0]))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from conformance.authoring.catalogue import HARDENING, INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import CREATED, REPEATED, answered, working
 from conformance.authoring.needs import KEYED, LIST, PEER, applies_if
-from conformance.authoring.outcomes import NothingToJudge, Violation
+from conformance.authoring.requirements import HARDENING, INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
 from conformance.suites.api import probes
 from conformance.suites.api.repeats import (
     says_done,
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
-
-COUNTED_ID_LENGTH = 12
 
 
 def _other_resources(api: Api) -> list[str]:
@@ -31,6 +30,7 @@ def _other_resources(api: Api) -> list[str]:
 
 @requirement(
     "idempotency.other_endpoint",
+    evidence=[CREATED, REPEATED],
     needs=[
         KEYED,
         applies_if(
@@ -49,6 +49,8 @@ def other_endpoint(api: Api, other: str, first: Parameters) -> None:
     """On another endpoint a used key is a mismatch or a new operation, never the first endpoint's answer.
 
     Sends another resource's create with the key: with its own body, and with the very same one.
+
+    Evidence: the key made an object, and the other endpoint answered it.
     """
     key, there = api.new_key(), api.sibling(other)
     call = api.calls.create(first, key)
@@ -78,7 +80,7 @@ def _expect_not_replayed(
     api: Api, there: Api, first: Parameters, answer: Response, original: Response
 ) -> None:
     what = f"a key used on {api.name} got {answer} on {there.name}"
-    if not answer.ok and api.profile.completed_key and says_done(api, answer):
+    if not answer.ok and api.capabilities.completed_key and says_done(api, answer):
         raise Violation(f"{what}, as if the work were done there")
     if answer.ok and there.has("list"):
         there.expect_objects(first, 1, f"{what}, which")
@@ -88,6 +90,7 @@ def _expect_not_replayed(
 
 @requirement(
     "idempotency.secret_once",
+    evidence=[CREATED, REPEATED],
     needs=[applies_if("a secret", lambda s: s.resource.secret, "the resource has no secret")],
     weight=0.5,
 )
@@ -96,6 +99,8 @@ def secret_once(api: Api, first: Parameters) -> None:
     """A secret is shown once: not in a repeat, a read or a list.
 
     Looks for it in the headers and body of every later answer about its object, to the owner and the reader.
+
+    Evidence: the first answer showed the secret, and the repeats were answered.
     """
     key = api.new_key()
     created = api.owner.create(first, key).require_success()
@@ -106,16 +111,18 @@ def secret_once(api: Api, first: Parameters) -> None:
     calls = [api.calls.create(first, key)] * 2 + [api.calls.create(api.another(first), key)]
     calls += [probes.aimed(name, api, api.owner, thing).call for name in probes.object_operations(api)]
     if api.has("list"):
-        api.count(api.owner, first, expected=1)
+        api.readback.count(api.owner, first, expected=1)
         calls.insert(0, api.calls.list(first))
     for call in calls:
         readers = [api.reader] if api.has("reader") and call.name in ("read", "list") else []
         for caller in (*readers, api.owner):
             caller.send(call)
-    for exchange in api.trail:
-        text = "\n".join([exchange.text, *exchange.headers.values()])
-        if exchange is not created.exchange and api.site.redactor.shows(secret, text):
-            raise Violation(f"the secret was shown again, to {exchange.caller}'s {exchange.method}")
+    for record in api.scope.history.evidence():
+        text = "\n".join([record.exchange.text, *record.exchange.headers.values()])
+        if record is not created and api.run.driver.redactor.shows(secret, text):
+            raise Violation(
+                f"the secret was shown again, to {record.actor}'s {record.exchange.method}", certain=True
+            )
 
 
 def _bodies(_: Api) -> list[str]:
@@ -129,23 +136,31 @@ def _peer_reuses_key(api: Api, body: str, first: Parameters) -> tuple[Response, 
     return original, api.peer.create(theirs, key), theirs
 
 
-@requirement("idempotency.other_caller", basis=INFERRED, needs=[KEYED, PEER], weight=0.6)
+@requirement(
+    "idempotency.other_caller",
+    evidence=[CREATED, answered("peer"), working("peer")],
+    basis=INFERRED,
+    needs=[KEYED, PEER],
+    weight=0.6,
+)
 @for_each(body=_bodies)
 @examples(first=parameters())
 def other_caller(api: Api, body: str, first: Parameters) -> None:
     """Another caller's key never yields that caller's response.
 
     The peer sends the owner's key, with the owner's body and with another.
+
+    Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
     """
     original, answer, theirs = _peer_reuses_key(api, body, first)
     text, secret = answer.exchange.text, original.exchange.select_text(api.resource.secret)
     what = f"the peer, sending the owner's key with {body},"
-    if secret and api.site.redactor.shows(secret, text):
-        raise Violation(f"{what} was shown the owner's secret")
+    if secret and api.run.driver.redactor.shows(secret, text):
+        raise Violation(f"{what} was shown the owner's secret", certain=True)
     if theirs is not first and first.marker in text:
-        raise Violation(f"{what} was shown the owner's object")
+        raise Violation(f"{what} was shown the owner's object", certain=True)
     if api.resource.id is None:
-        if answer.ok and api.has("list") and not api.count(api.peer, theirs, expected=1):
+        if answer.ok and api.has("list") and not api.readback.count(api.peer, theirs, expected=1):
             raise Violation(f"{what} got {answer}, but has no such object: it is the owner's response")
     elif answer.id == original.id and not _has_own_object(api, theirs, first, original):
         raise Violation(f"{what} got the owner's response, with the owner's object {original.id}")
@@ -155,16 +170,17 @@ def _has_own_object(api: Api, theirs: Parameters, first: Parameters, original: R
     """Two accounts can innocently get one id: from a create that finds by name, or separate counters."""
     if api.peer.create(theirs).id == original.id:
         return True
-    if api.has("delete") and api.has("read") and len(str(original.id)) < COUNTED_ID_LENGTH:
+    if api.has("delete") and api.has("read"):
         thing = api.thing(original, first)
         api.remove(thing)
         read = api.peer.read(replace(thing, parameters=theirs))
-        return read.ok and not api.is_gone(read) and theirs.marker in read.exchange.text
+        return read.ok and not api.driver.is_gone(read) and theirs.marker in read.exchange.text
     return False
 
 
 @requirement(
     "idempotency.other_caller_blocked",
+    evidence=[CREATED, answered("peer"), working("peer")],
     basis=HARDENING,
     needs=[KEYED, PEER],
     weight=0.3,
@@ -176,12 +192,14 @@ def other_caller_blocked(api: Api, body: str, first: Parameters) -> None:
     """One caller's key does not block another caller.
 
     The peer sends the owner's key. If refused, it must be refused under a new key too.
+
+    Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
     """
     _, answer, theirs = _peer_reuses_key(api, body, first)
     if answer.ok:
         return
     fresh = api.peer.create(theirs)
-    if (fresh.status, fresh.key) == (answer.status, answer.key):
+    if (fresh.status, fresh.error_key) == (answer.status, answer.error_key):
         raise NothingToJudge("the peer is refused whatever its key")
     raise Violation(
         f"the peer got {answer} for using the owner's key with {body}, and {fresh} with a new key"

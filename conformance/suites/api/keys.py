@@ -5,11 +5,13 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import HARDENING, INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, CREATED, DELETED, REFUSED, REPEATED, fired
 from conformance.authoring.needs import DELETE, KEYED, LIST, READ, applies_if, control
-from conformance.authoring.outcomes import NoEvidence, Violation
+from conformance.authoring.requirements import HARDENING, INFERRED, examples, for_each, requirement
 from conformance.driver import identifiers
+from conformance.driver.violations import Violation
+from conformance.errors import NoEvidence
 from conformance.suites.api.repeats import expect_repeat
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ AFTER_REPEAT: dict[str, Any] = {"builds_on": ["idempotency.repeat"], "weight": 0
 RETENTION_MARGIN_SECONDS = 60
 OTHER_KEYS = {"quick": 5, "standard": 40, "deep": 500}
 UNIQUE_LENGTH = 12
+ACCEPTED_FOR_LATER = 202
 # Pairs that decoding, trimming or a database's collation tends to merge.
 CONFUSABLE = (("+", " "), ("-", "_"), ("%", "_"), (".", "/"), ("'", '"'), (":", ";"), ("\\", "/"), ("*", "~"))
 
@@ -63,6 +66,7 @@ def _expect_distinct(api: Api, first: Parameters, key: str, twin: str, how: str)
 
 @requirement(
     "idempotency.key_case",
+    evidence=[CREATED, REPEATED, COUNTED],
     needs=[
         KEYED,
         _not_uuid("key_case_sensitive", "the contract does not say that keys are case-sensitive"),
@@ -75,6 +79,8 @@ def key_case(api: Api, first: Parameters) -> None:
     """Keys that differ only in case are different keys.
 
     Makes two objects under such keys.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     key = "a" + api.new_key()[1:]
     _expect_distinct(api, first, key, key.upper(), "in case")
@@ -86,13 +92,17 @@ def _positions(api: Api) -> list[str]:
     return ["first", "last", *(["last allowed"] if longest else [])]
 
 
-@requirement("idempotency.key_length", needs=[KEYED, LIST], **AFTER_REPEAT)
+@requirement(
+    "idempotency.key_length", evidence=[CREATED, REPEATED, COUNTED], needs=[KEYED, LIST], **AFTER_REPEAT
+)
 @for_each(position=_positions)
 @examples(first=parameters())
 def key_length(api: Api, position: str, first: Parameters) -> None:
     """Every character of a key counts, up to the last that is allowed.
 
     Makes two objects under keys that differ in their first or last character, also at the greatest length.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     key = (
         _key(api, api.contract.idempotency.key_max_length or 0)
@@ -114,6 +124,7 @@ def _characters(api: Api) -> list[tuple[str, str]]:
 
 @requirement(
     "idempotency.key_alphabet",
+    evidence=[CREATED, REPEATED, COUNTED],
     needs=[
         KEYED,
         _not_uuid("key_alphabet", "the contract does not say which characters a key may hold"),
@@ -127,6 +138,8 @@ def key_alphabet(api: Api, pair: tuple[str, str], first: Parameters) -> None:
     """Every allowed character works in a key, and none is taken for another.
 
     Covers the whole alphabet in a few keys, and tries pairs such as + and space.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     start = _key(api, UNIQUE_LENGTH)
     key, twin = (start + part + start[0] for part in pair)
@@ -135,6 +148,7 @@ def key_alphabet(api: Api, pair: tuple[str, str], first: Parameters) -> None:
 
 @requirement(
     "idempotency.long_key",
+    evidence=[REFUSED],
     basis=HARDENING,
     needs=[KEYED, _not_uuid("key_max_length", "the contract does not limit a key's length")],
     weight=0.3,
@@ -144,6 +158,8 @@ def long_key(api: Api, first: Parameters) -> None:
     """A key that is too long is refused, not cut.
 
     Sends one that is a character over the limit.
+
+    Evidence: the create was refused by the API itself.
     """
     key = _key(api, (api.contract.idempotency.key_max_length or 0) + 1)
     api.owner.create(first, key).expect_refusal("key_invalid", f"a key of {len(key)} characters")
@@ -161,6 +177,7 @@ def _expect_remembered(api: Api, first: Parameters, call: Call, original: Respon
 
 @requirement(
     "idempotency.many_keys",
+    evidence=[CREATED, REPEATED, COUNTED],
     basis=INFERRED,
     needs=[KEYED, LIST],
     builds_on=["idempotency.repeat"],
@@ -172,26 +189,36 @@ def many_keys(api: Api, first: Parameters) -> None:
     """A key is not forgotten because others have been used since.
 
     Repeats a create after 40 others, or 500 at the deep setting; under a cap on objects, after one.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
     call, original = _created(api, first)
-    others = 1 if api.site.budget.capped else OTHER_KEYS[api.site.depth]
-    kept = len(api.trail)
+    others = 1 if api.run.inventory.caps.capped else OTHER_KEYS[api.run.options.depth]
+    mark = api.scope.history.mark()
     for _ in range(others):
         other = api.another(first)
         made = api.thing(api.owner.create(other).require_success(), other)
         if api.has("delete"):
             api.owner.delete(made)
-    del api.trail[kept:]
-    api.notes.append(f"repeated after {others} other keys")
+    api.scope.history.set_aside(mark)
+    api.scope.notes.append(f"repeated after {others} other keys")
     _expect_remembered(api, first, call, original, f"after {others} other creates")
 
 
-@requirement("idempotency.after_delete", basis=INFERRED, needs=[KEYED, DELETE, READ, LIST], **AFTER_REPEAT)
+@requirement(
+    "idempotency.after_delete",
+    evidence=[DELETED, REPEATED, COUNTED],
+    basis=INFERRED,
+    needs=[KEYED, DELETE, READ, LIST],
+    **AFTER_REPEAT,
+)
 @examples(first=parameters())
 def after_delete(api: Api, first: Parameters) -> None:
     """A key is remembered after its object is deleted: a late repeat does not bring the object back.
 
     Creates, deletes, and repeats the create.
+
+    Evidence: the object was deleted and seen gone, the repeat was answered, and the objects were counted.
     """
     call, original = _created(api, first)
     api.remove(api.thing(original, first))
@@ -199,27 +226,53 @@ def after_delete(api: Api, first: Parameters) -> None:
     api.expect_objects(first, 0, "a repeat after the object was deleted")
 
 
-@requirement("idempotency.restart", basis=INFERRED, needs=[KEYED, control("restart"), LIST], **AFTER_REPEAT)
+@requirement(
+    "idempotency.restart",
+    evidence=[fired("restart"), REPEATED, COUNTED],
+    basis=INFERRED,
+    needs=[KEYED, control("restart"), LIST],
+    **AFTER_REPEAT,
+)
 @examples(first=parameters())
 def restart(api: Api, first: Parameters) -> None:
     """A key is remembered across a restart.
 
     Creates, restarts the target, waits until it serves again, and repeats the create.
+
+    Evidence: the control succeeded or, after a 202, the target was seen to go down; it served again, and the
+    objects were counted.
     """
     call, original = _created(api, first)
-    api.require_listed(first)
-    api.trigger("restart")
-    served = api.poll(
-        lambda: api.owner.knock(api.calls.list(first)), lambda answer: answer.ok, api.target.timeouts.ready
-    )
-    if not served.ok:
-        raise NoEvidence(f"{api.target.timeouts.ready:g} s after the restart, a list still got {served}")
-    api.require_listed(first)
+    api.readback.require_listed(first)
+    _restart(api, first)
+    api.readback.require_listed(first)
     _expect_remembered(api, first, call, original, "after a restart")
+
+
+def _restart(api: Api, first: Parameters) -> None:
+    fired, limits = api.trigger("restart"), api.target.timeouts
+
+    def look() -> Response:
+        return api.owner.knock(api.calls.list(first))
+
+    # A lost response shows that the target went down only if it was the target that was asked.
+    elsewhere = not fired.exchange.url.startswith(f"{api.run.driver.sender.base_url}/")
+    unconfirmed = fired.exchange.status == ACCEPTED_FOR_LATER or (elsewhere and not fired.accepted)
+    if (
+        unconfirmed
+        and api.driver.poll(look, lambda answer: not answer.ok, limits.settle, longest_pause=0.02).ok
+    ):
+        raise NoEvidence(
+            f"the restart was not confirmed, and the target was not seen to go down within {limits.settle:g}"
+            " s; raise timeouts.settle, or use a command that ends when the restart has"
+        )
+    if not (served := api.driver.poll(look, lambda answer: answer.ok, limits.ready)).ok:
+        raise NoEvidence(f"{limits.ready:g} s after the restart, a list still got {served}")
 
 
 @requirement(
     "idempotency.retention",
+    evidence=[fired("advance_clock"), REPEATED, COUNTED],
     needs=[
         KEYED,
         applies_if(
@@ -237,6 +290,8 @@ def retention(api: Api, first: Parameters) -> None:
     """A key is remembered to the end of its retention.
 
     Creates, moves the target's clock to two minutes before the end, uses another key, and repeats the create.
+
+    Evidence: the control succeeded, the repeat was answered, and the objects were counted.
     """
     began = time.monotonic()
     call, original = _created(api, first)
@@ -244,7 +299,7 @@ def retention(api: Api, first: Parameters) -> None:
     seconds = int(max(kept_for - 2 * RETENTION_MARGIN_SECONDS, kept_for / 2))
     api.trigger("advance_clock", seconds=seconds)
     # Many stores drop old keys only when they take a new one.
-    if not api.site.budget.capped:
+    if not api.run.inventory.caps.capped:
         api.make(api.another(first))
     if time.monotonic() - began > (kept_for - seconds) / 2:
         raise NoEvidence("moving the clock took so long that the key may rightly have expired")

@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, CREATED, READ_BACK, answered, working
 from conformance.authoring.needs import LIST, OUTSIDER, PARENT, READ, applies_if
-from conformance.authoring.outcomes import NothingToJudge, Violation
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence, NotOurs
+from conformance.spec.effects import Effect
 from conformance.suites.api import probes
 from conformance.suites.api.indistinguishability import expect_alike
 
@@ -35,12 +38,11 @@ class RequestVariant:
 
 
 def _operation(name: str) -> RequestVariant:
-    return RequestVariant(
-        name,
-        lambda api, thing, edit, _: api.calls.on(
-            name, api.resource.operations()[name], thing, edit if name == "update" else None
-        ),
-    )
+    def call(api: Api, thing: ObjectHandle, edit: Edit | None, _: Any) -> Call:
+        updates = api.calls.operations[name].effect is Effect.UPDATES
+        return api.calls.build(name, thing, edit=edit if updates else None)
+
+    return RequestVariant(name, call)
 
 
 def _varied(variant: RequestVariant, how: str, vary: Callable[[Api, Call, Any], Call]) -> RequestVariant:
@@ -65,19 +67,19 @@ def compare(api: Api, variant: RequestVariant, thing: ObjectHandle, *, confirmed
     """The outsider tries one door on a hidden object and on absent ones."""
     version = None if confirmed else api.owner.read(thing).require_success().version
     edit = api.edit(thing) if api.resource.update else None
-    writes = variant.call(api, thing, edit, version).request.method not in ("GET", "HEAD", "OPTIONS")
+    at_hidden = variant.call(api, thing, edit, version)
+    if at_hidden.thing and at_hidden.parents:
+        # Where each parent counts its own ids, the outsider may have an object of its own under this one.
+        try:
+            api.scope.holdings.require_vacant(api.driver, at_hidden.thing, api.outsider.actor)
+        except NotOurs as error:
+            raise NothingToJudge(str(error)) from None
 
     def ask(about: ObjectHandle) -> tuple[Response, list[object]]:
         return api.outsider.send(variant.call(api, about, edit, version)), [about.id, about.marker]
 
-    def ask_absent() -> tuple[Response, list[object]]:
-        absent = api.absent(thing.parameters)
-        if writes and absent.marker not in str(absent.id) and len(str(absent.id)) < 16:
-            api.confirm_absent(absent)
-        return ask(absent)
-
-    expect_alike(partial(ask, thing), ask_absent, f"the outsider's {variant}")
-    if writes:
+    expect_alike(partial(ask, thing), lambda: ask(api.absent(thing.parameters)), f"the outsider's {variant}")
+    if at_hidden.effect.writes:
         api.expect_untouched(thing, edit, f"the outsider's {variant}")
 
 
@@ -97,7 +99,12 @@ def _reads(api: Api) -> list[RequestVariant]:
     return [PLAIN_READ, negotiated, *_through_own_parent(api, ["read"])]
 
 
-@requirement("masking.read", needs=[OUTSIDER, READ], weight=0.5)
+@requirement(
+    "masking.read",
+    evidence=[READ_BACK, answered("outsider", 3), working("outsider")],
+    needs=[OUTSIDER, READ],
+    weight=0.5,
+)
 @for_each(variant=_reads)
 @examples(first=parameters())
 def read(api: Api, variant: RequestVariant, first: Parameters) -> None:
@@ -105,13 +112,16 @@ def read(api: Api, variant: RequestVariant, first: Parameters) -> None:
     headers.
 
     The owner confirms that the object is there. Only what also varies between absent objects is set aside.
+
+    Evidence: the owner read the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     compare(api, variant, api.make(first))
 
 
 def _methods(api: Api) -> list[RequestVariant]:
-    variants = [_operation(name) for name in probes.writes(api)[1:]]
-    variants += _through_own_parent(api, probes.writes(api)[1:])
+    variants = [_operation(name) for name in probes.object_writes(api)]
+    variants += _through_own_parent(api, probes.object_writes(api))
     if undeclared := probes.undeclared_methods(api):
         variants += map(_method, undeclared)
     if api.resource.read and api.resource.read.method == "GET":
@@ -119,19 +129,28 @@ def _methods(api: Api) -> list[RequestVariant]:
     return variants
 
 
-@requirement("masking.methods", needs=[OUTSIDER, READ], **BESIDE_READ)
+@requirement(
+    "masking.methods",
+    evidence=[READ_BACK, answered("outsider", 3), working("outsider")],
+    needs=[OUTSIDER, READ],
+    **BESIDE_READ,
+)
 @for_each(variant=_methods)
 @examples(first=parameters())
 def methods(api: Api, variant: RequestVariant, first: Parameters) -> None:
     """No method tells a hidden object from an absent one, or changes it.
 
     Compares update, delete, redeploy, HEAD, OPTIONS and the methods that the resource does not declare.
+
+    Evidence: the owner read the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     compare(api, variant, api.make(first))
 
 
 @requirement(
     "masking.children",
+    evidence=[READ_BACK, answered("outsider", 3), working("outsider")],
     needs=[
         applies_if("child routes", lambda s: s.resource.children, "the resource has no children"),
         OUTSIDER,
@@ -149,6 +168,9 @@ def children(api: Api, variant: RequestVariant, first: Parameters) -> None:
     """No child route tells a hidden object from an absent one.
 
     Compares each of the resource's children.
+
+    Evidence: the owner read the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     compare(api, variant, api.make(first))
 
@@ -197,6 +219,7 @@ def _addressed_outside_body(subject: Any) -> bool:
 
 @requirement(
     "masking.invalid_body",
+    evidence=[READ_BACK, answered("outsider", 3), working("outsider")],
     needs=[
         applies_if(
             "an update with a body", _addressed_outside_body, "the resource has no update with a body"
@@ -212,6 +235,9 @@ def invalid_body(api: Api, variant: RequestVariant, first: Parameters) -> None:
     """An invalid body does not tell a hidden object from an absent one.
 
     Compares updates whose body is invalid, malformed or of the wrong type.
+
+    Evidence: the owner read the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     compare(api, variant, api.make(first))
 
@@ -256,13 +282,21 @@ def _conditional(version_of: Callable[[Any], Any], api: Api, call: Call, version
     return call.with_headers({"If-Match": str(version_of(version or '"1"'))})
 
 
-@requirement("masking.preconditions", needs=[OUTSIDER, READ], **BESIDE_READ)
+@requirement(
+    "masking.preconditions",
+    evidence=[READ_BACK, answered("outsider", 3), working("outsider")],
+    needs=[OUTSIDER, READ],
+    **BESIDE_READ,
+)
 @for_each(variant=_preconditions)
 @examples(first=parameters())
 def preconditions(api: Api, variant: RequestVariant, first: Parameters) -> None:
     """A precondition does not tell a hidden object from an absent one.
 
     Compares writes with the current version, a stale one and *, and reads with If-None-Match.
+
+    Evidence: the owner read the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     compare(api, variant, api.make(first))
 
@@ -275,7 +309,7 @@ def _require_hidden_parent(api: Api, first: Parameters) -> None:
     elsewhere = api.outsider.send(
         api.calls.create(api.another(first), parents=api.absent_parent(api.parents[-1]))
     )
-    treated_as_absent = (create.status, create.key) == (elsewhere.status, elsewhere.key)
+    treated_as_absent = (create.status, create.error_key) == (elsewhere.status, elsewhere.error_key)
     if create.ok or (api.has("list") and not treated_as_absent):
         raise NothingToJudge("the outsider can see the parent")
 
@@ -308,13 +342,20 @@ def _in_parent(api: Api, variant: str, first: Parameters, parents: dict[str, Any
     return probes.malformed(call) if variant == "malformed create" else call
 
 
-@requirement("masking.parent", needs=[PARENT, OUTSIDER], **BESIDE_READ)
+@requirement(
+    "masking.parent",
+    evidence=[answered("outsider", 3), working("outsider")],
+    needs=[PARENT, OUTSIDER],
+    **BESIDE_READ,
+)
 @for_each(variant=_parent_variants)
 @examples(first=parameters())
 def parent(api: Api, variant: str, first: Parameters) -> None:
     """A hidden parent looks like an absent one.
 
     The outsider lists, reads and creates under the innermost parent, and under one that does not exist.
+
+    Evidence: the outsider was answered about both, and its credentials worked before and after.
     """
     _require_hidden_parent(api, first)
     name = api.parents[-1]
@@ -323,7 +364,7 @@ def parent(api: Api, variant: str, first: Parameters) -> None:
         fresh = api.another(first) if parents else first
         call = _in_parent(api, variant, fresh, parents)
         echoed = [
-            parents.get(name, api.site.named[name]),
+            parents.get(name, api.run.driver.named[name]),
             fresh.marker,
             *([call.thing.id] if call.thing else []),
         ]
@@ -336,13 +377,21 @@ def parent(api: Api, variant: str, first: Parameters) -> None:
         api.expect_objects(first, 0, "the outsider's create in a hidden parent")
 
 
-@requirement("masking.taken_name", needs=[PARENT, OUTSIDER], **BESIDE_READ)
+@requirement(
+    "masking.taken_name",
+    evidence=[CREATED, answered("outsider", 3), working("outsider")],
+    needs=[PARENT, OUTSIDER],
+    **BESIDE_READ,
+)
 @examples(first=parameters())
 def taken_name(api: Api, first: Parameters) -> None:
     """Creating in a hidden parent does not tell whether a name is taken there.
 
     The outsider sends the create that the owner has just made, with the owner's key too, and creates with
     free names.
+
+    Evidence: the owner took the name, the outsider was answered about both, and its credentials worked before
+    and after.
     """
     _require_hidden_parent(api, first)
     key = api.new_key()
@@ -358,20 +407,35 @@ def taken_name(api: Api, first: Parameters) -> None:
     expect_alike(lambda: ask(first, key), free, "the outsider's repeat of the owner's create")
 
 
-@requirement("masking.list", needs=[OUTSIDER, LIST], **BESIDE_READ)
+@requirement(
+    "masking.list",
+    evidence=[COUNTED, answered("outsider"), working("outsider")],
+    needs=[OUTSIDER, LIST],
+    **BESIDE_READ,
+)
 @examples(first=parameters())
 def listing(api: Api, first: Parameters) -> None:
     """A list neither shows a hidden object nor counts it.
 
     Once the owner's list has the object, the outsider looks for it, and for names that do not exist.
+
+    Evidence: the owner's list had the object, the outsider's was answered, and its credentials worked before
+    and after.
     """
     api.make(first)
-    api.require_listed(first)
+    api.readback.require_listed(first)
 
     def ask(parameters: Parameters) -> tuple[Response, list[object]]:
         return api.outsider.send(api.calls.list(parameters)), [parameters.marker]
 
-    if ask(first)[0].ok and api.count(api.outsider, first, expected=0):
-        raise Violation("the outsider's list shows a hidden object")
-    if api.resource.listing and api.resource.listing.uses("marker"):
-        expect_alike(partial(ask, first), lambda: ask(api.another(first)), "the outsider's list")
+    def compare_lists() -> None:
+        if api.resource.listing and api.resource.listing.uses("marker"):
+            expect_alike(partial(ask, first), lambda: ask(api.another(first)), "the outsider's list")
+
+    try:
+        if ask(first)[0].ok and api.readback.count(api.outsider, first, expected=0):
+            raise Violation("the outsider's list shows a hidden object", certain=True)
+    except NoEvidence:
+        compare_lists()
+        raise
+    compare_lists()

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from conformance.authoring.outcomes import NothingToJudge
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.spec.effects import Effect
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -16,9 +17,13 @@ if TYPE_CHECKING:
     from conformance.driver.parameters import Edit, Parameters
     from conformance.driver.responses import Response
     from conformance.spec.contract import RefusalName
+    from conformance.spec.repertoire import ResourceOperation
     from conformance.transport.credentials import Credentials
 
 JSON = "application/json"
+# HTTP itself gives this status to a method that a server does not know.
+NOT_IMPLEMENTED = 501
+CRASH_REPEATS = 2
 # The other kinds of damage are tried by errors.bad_token alone.
 COMMON_DAMAGE = ("absent", "part 1 altered", "not a token", "unknown key", "wrong secret")
 
@@ -49,6 +54,8 @@ class Probe:
     """A server may accept this request."""
     any_creator: bool = False
     """The cause is the same for the peer as for the owner."""
+    judged_by: str = "errors.bad_request"
+    """The requirement that says how this request must be answered."""
 
     def __str__(self) -> str:
         return self.cause
@@ -65,9 +72,29 @@ class Probe:
         """If the request is accepted, that is for the requirement on its cause to judge."""
         staged = self.stage(api, api.owner, first)
         answer = self.send(staged)
+        if answer.status >= 500 and answer.status != NOT_IMPLEMENTED:
+            self._charge_if_it_recurs(api, staged, answer)
         if not answer.refused:
             raise NothingToJudge(f"the request for {self.cause} was not refused")
         return staged, answer
+
+    def _charge_if_it_recurs(self, api: Api, staged: Staged, crash: Response) -> None:
+        """A server error is a defect whatever areas are promised, provided that this request is its cause."""
+        crashes = [crash]
+        for _ in range(CRASH_REPEATS):
+            if not _serves_plainly(api):
+                return
+            crashes.append(self.send(staged))
+            if crashes[-1].status < 500:
+                return
+        summary = f"the request for {self} got {crash} {len(crashes)} times, while plain requests were served"
+        api.scope.charges[self.judged_by, api.name] = Violation(summary, crashes, certain=True)
+
+
+def _serves_plainly(api: Api) -> bool:
+    plain = api.calls.list(api.parameters()) if api.has("list") else api.calls.create(api.parameters())
+    api.tidy()
+    return api.owner.send(plain).ok
 
 
 def all_probes(api: Api) -> list[Probe]:
@@ -127,8 +154,8 @@ def _declared(index: int, api: Api, _: Caller, first: Parameters) -> Staged:
     declared = api.resource.probes[index]
     thing = api.make(first) if declared.uses("id") else None
     aim = thing or replace(api.absent(first), absent=False)
-    call = api.calls.on("probe", declared, aim)
-    if thing is None and declared.method != "GET":
+    call = replace(api.calls.build(f"probes.{index}", aim), name="probe")
+    if thing is None and call.effect.writes:
         call = replace(call, marker=aim.marker, thing=None, mangled=True)
     return Staged(api.caller(declared.caller), call, thing)
 
@@ -172,18 +199,17 @@ def _unknown_route(api: Api, caller: Caller, first: Parameters) -> Staged:
     return Staged(caller, replace(call, request=replace(call.request, path=path)))
 
 
-def damage(api: Api) -> dict[str, Credentials]:
-    from conformance.transport.damage import damaged
-
-    return {} if api.target.callers["owner"].anonymous else damaged(api.owner.credentials, api.site.redactor)
-
-
 def bad_tokens(api: Api, operation: str | None = None) -> list[Probe]:
     # Always a request that would succeed: an absent object's 404 would hide an accepted token.
     operation = operation or next(name for name in ("list", "read", "create") if api.has(name))
     return [
-        Probe(f"unauthorized/{how}", "unauthorized", partial(_bad_token, operation, how, credentials))
-        for how, credentials in damage(api).items()
+        Probe(
+            f"unauthorized/{how}",
+            "unauthorized",
+            partial(_bad_token, operation, how, credentials),
+            judged_by="errors.bad_token",
+        )
+        for how, credentials in api.owner.damaged_credentials().items()
     ]
 
 
@@ -195,67 +221,82 @@ def _bad_token(
 
 def staged_operation(name: str, api: Api, caller: Caller, first: Parameters) -> Staged:
     """A declared operation that would succeed for the owner."""
-    if name in ("create", "list"):
-        return Staged(caller, api.calls.create(first) if name == "create" else api.calls.list(first))
-    return aimed(name, api, caller, api.make(first))
+    if api.calls.operations[name].addresses_object:
+        return aimed(name, api, caller, api.make(first))
+    return Staged(caller, api.calls.on_collection(name, first))
 
 
 def aimed(name: str, api: Api, caller: Caller, thing: ObjectHandle) -> Staged:
-    edit = api.edit(thing) if name == "update" else None
-    call = api.calls.on(name, api.resource.operations()[name], thing, edit)
-    return Staged(caller, call, None if thing.absent else thing, edit)
+    edit = api.edit(thing) if api.calls.operations[name].effect is Effect.UPDATES else None
+    return Staged(caller, api.calls.build(name, thing, edit=edit), None if thing.absent else thing, edit)
+
+
+def _usable(api: Api) -> list[ResourceOperation]:
+    """With the delete last, after which there is no object."""
+    usable = (each for each in api.calls.operations.values() if each.succeeds and api.has(each.name))
+    return sorted(usable, key=lambda each: each.effect is Effect.DELETES)
 
 
 def object_operations(api: Api) -> list[str]:
-    names = (
-        name
-        for name in api.resource.operations()
-        if name.partition(".")[0] not in ("create", "list", "probes")
-    )
-    return sorted((name for name in names if api.has(name)), key=lambda name: name == "delete")
+    return [each.name for each in _usable(api) if each.addresses_object]
 
 
 def writes(api: Api) -> list[str]:
-    return [name for name in ("create", "update", "redeploy", "delete") if api.has(name)]
+    return [each.name for each in _usable(api) if each.changes_state]
+
+
+def object_writes(api: Api) -> list[str]:
+    return [each.name for each in _usable(api) if each.changes_state and each.addresses_object]
 
 
 def unknown_parents(api: Api) -> list[Probe]:
     return [
-        Probe(f"unknown {parent}/{name}", None, partial(_unknown_parent, parent, name))
+        Probe(
+            f"unknown {parent}/{name}",
+            None,
+            partial(_unknown_parent, parent, name),
+            judged_by="errors.unknown_parent",
+        )
         for parent in api.parents
         for name in ("list", "create", *object_operations(api))
-        if api.has(name) and api.resource.operations()[name].uses(parent)
+        if api.has(name) and api.calls.operations[name].template.uses(parent)
     ]
 
 
 def _unknown_parent(parent: str, name: str, api: Api, caller: Caller, first: Parameters) -> Staged:
     parents = api.absent_parent(parent)
-    if name not in ("list", "create"):
+    if api.calls.operations[name].addresses_object:
         return aimed(name, api, caller, replace(api.absent(first), parents=parents))
-    return Staged(
-        caller, api.calls.list(first, parents) if name == "list" else api.calls.create(first, parents=parents)
-    )
+    return Staged(caller, api.calls.on_collection(name, first, parents))
 
 
 def absent_objects(api: Api) -> list[Probe]:
     # A write to an absent id may create it or do nothing, and a child list may be empty.
     names = object_operations(api) if api.has("read") else []
     return [
-        Probe(f"not_found/{name}", "not_found", partial(_absent, name), optional=name != "read")
+        Probe(
+            f"not_found/{name}",
+            "not_found",
+            partial(_absent, name),
+            optional=name != "read",
+            judged_by="access.not_found",
+        )
         for name in names
     ]
 
 
 def _absent(name: str, api: Api, caller: Caller, first: Parameters) -> Staged:
-    thing = api.absent(first)
-    if name != "read":
-        api.confirm_absent(thing)
-    return aimed(name, api, caller, thing)
+    return aimed(name, api, caller, api.absent(first))
 
 
 def denied_writes(api: Api) -> list[Probe]:
     return [
-        Probe(f"permission_denied/{name}", "permission_denied", partial(_denied, name))
+        Probe(
+            f"permission_denied/{name}",
+            "permission_denied",
+            partial(_denied, name),
+            judged_by="access.permission",
+        )
         for name in (writes(api) if api.has("reader") else [])
     ]
 
@@ -268,11 +309,29 @@ def conflicts(api: Api) -> Iterator[Probe]:
     rules = api.contract.idempotency
     if api.promises("idempotency"):
         if rules.required and not api.resource.create.uses("key"):
-            yield Probe("key_missing", "key_missing", _without_key, any_creator=True)
+            yield Probe(
+                "key_missing",
+                "key_missing",
+                _without_key,
+                any_creator=True,
+                judged_by="idempotency.key_required",
+            )
         if rules.completed == "conflict":
-            yield Probe("key_completed", "key_completed", partial(_reused_key, False), any_creator=True)
+            yield Probe(
+                "key_completed",
+                "key_completed",
+                partial(_reused_key, False),
+                any_creator=True,
+                judged_by="idempotency.repeat",
+            )
         if not api.resource.named_in_path:
-            yield Probe("key_mismatch", "key_mismatch", partial(_reused_key, True), any_creator=True)
+            yield Probe(
+                "key_mismatch",
+                "key_mismatch",
+                partial(_reused_key, True),
+                any_creator=True,
+                judged_by="idempotency.mismatch",
+            )
     if (
         api.promises("versions")
         and api.has("read")
@@ -280,7 +339,7 @@ def conflicts(api: Api) -> Iterator[Probe]:
         and api.resource.update
         and api.resource.update.drawn
     ):
-        yield Probe("stale_version", "stale_version", _stale)
+        yield Probe("stale_version", "stale_version", _stale, judged_by="versions.stale")
 
 
 def _without_key(api: Api, caller: Caller, first: Parameters) -> Staged:
@@ -307,7 +366,7 @@ def _stale(api: Api, caller: Caller, first: Parameters) -> Staged:
 
 def expect_no_effect(api: Api, first: Parameters, staged: Staged, what: str) -> None:
     call = staged.call
-    if call.name == "create" and call.marker and not call.parents and api.has("list"):
+    if call.effect is Effect.CREATES and call.marker and not call.parents and api.has("list"):
         api.expect_objects(replace(first, marker=call.marker), staged.objects, f"{what}, though refused,")
-    elif staged.thing and api.has("read") and call.request.method != "GET":
+    elif staged.thing and call.effect.writes and api.has("read"):
         api.expect_untouched(staged.thing, staged.edit, what)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from conformance.authoring.outcomes import NoEvidence, Violation
+from conformance.driver.violations import Violation
+from conformance.errors import NoEvidence
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.calls import Call
+    from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
 
 
@@ -16,7 +20,7 @@ def says_done(api: Api, answer: Response) -> bool:
     """The answer that the contract gives to a repeat after success."""
     if api.contract.idempotency.completed == "replay":
         return answer.ok or (answer.is_declared("key_completed") and answer.id is not None)
-    return answer.fits("key_completed") and api.profile.completed_key in (None, answer.key)
+    return answer.fits("key_completed") and api.capabilities.completed_key in (None, answer.error_key)
 
 
 def says_busy(api: Api, answer: Response) -> bool:
@@ -36,7 +40,7 @@ def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a
             raise Violation(f"{what} got {answer} with {effect}, where it must be told that the work is done")
         answer.expect_refusal("key_completed", what, cause="key_completed" if says_done(api, answer) else "")
         if not says_done(api, answer):
-            raise Violation(f"{what} got {answer}, where other repeats get {api.profile.completed_key}")
+            raise Violation(f"{what} got {answer}, where other repeats get {api.capabilities.completed_key}")
     elif not says_done(api, answer):
         raise Violation(f"{what} got {answer}, where it must get the first result")
     elif answer.id != original.id:
@@ -48,9 +52,26 @@ def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a
                 raise Violation(f"{what} got {now} at {selector}, where the first request got {then}")
 
 
+@contextmanager
+def counted_after(api: Api, first: Parameters, what: str) -> Iterator[None]:
+    """However the copies of one create are answered, they must leave one object. The count is the more
+    telling finding, so it replaces a wrong answer."""
+    try:
+        yield
+    except NoEvidence:
+        # Whether any copy took effect is open, but two must not have.
+        if api.readback.count(api.owner, first, expected=0) > 1:
+            api.expect_objects(first, 1, what)
+        raise
+    except Violation:
+        api.expect_objects(first, 1, what)
+        raise
+    api.expect_objects(first, 1, what)
+
+
 def retry_until_settled(api: Api, call: Call) -> Response:
     """What a careful pipeline does after a lost response."""
-    return api.poll(
+    return api.driver.poll(
         lambda: api.owner.send(call), lambda answer: not says_busy(api, answer), api.target.timeouts.settle
     )
 
@@ -59,11 +80,15 @@ def expect_one_winner(api: Api, answers: list[Response], what: str) -> Response 
     """Of copies of one create, all but one must be told to wait or that it is done."""
     winners = [answer for answer in answers if answer.ok]
     if len({answer.id for answer in winners}) > 1:
-        raise Violation(f"{what} were given {len({answer.id for answer in winners})} different objects")
+        raise Violation(
+            f"{what} were given {len({answer.id for answer in winners})} different objects", certain=True
+        )
     if len(winners) > 1 and api.contract.idempotency.completed == "conflict":
-        raise Violation(f"{len(winners)} of {what} got the first response, which must be sent only once")
+        raise Violation(
+            f"{len(winners)} of {what} got the first response, which must be sent only once", certain=True
+        )
     for answer in answers:
-        if answer.status in (502, 503, 504) and not says_busy(api, answer):
+        if answer.in_doubt and not says_busy(api, answer):
             raise NoEvidence(f"one of {what} met an outage: {answer}")
         if not (answer.ok or says_done(api, answer) or says_busy(api, answer)):
             raise Violation(f"one of {what} got {answer}, which says neither in progress nor done")

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from conformance.authoring.catalogue import HARDENING, INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, CREATED, LOSS_TOOK_EFFECT, seen, under
 from conformance.authoring.needs import KEYED, LIST, applies_if, control, refusal
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
+from conformance.history.delivery import Delivery
 from conformance.suites.api import probes
 from conformance.suites.api.repeats import expect_repeat, retry_until_settled, says_busy, says_done
 
@@ -19,28 +23,32 @@ if TYPE_CHECKING:
     from conformance.driver.responses import Response
 
 REPEATS = 3
-FINAL_STATUSES = (400, 401, 402, 403, 404, 409, 412, 422)
 
 
-@requirement("retry.same_refusal")
+@requirement(
+    "retry.same_refusal",
+    evidence=[seen("a request was refused each time", lambda record: record.refused, times=REPEATS + 1)],
+)
 @for_each(probe=probes.all_probes)
 @examples(first=parameters())
 def same_refusal(api: Api, probe: probes.Probe, first: Parameters) -> None:
     """A refusal that is not to be retried comes back the same each time, and changes nothing.
 
     Sends each refused request four times, byte for byte, then reads back.
+
+    Evidence: all four attempts were refused by the API itself.
     """
     staged, refused = probe.provoke(api, first)
     if refused.status >= 500:
         raise NothingToJudge("the answer is a server error")
     for attempt in range(2, REPEATS + 2):
         again = probe.send(staged)
-        if (again.status, again.key) != (refused.status, refused.key):
+        if (again.status, again.error_key) != (refused.status, refused.error_key):
             raise Violation(
                 f"the request for {probe} got {refused} at first, and {again} on attempt {attempt}"
             )
     probes.expect_no_effect(api, first, staged, f"the request for {probe}")
-    if staged.thing and staged.call.request.method != "GET" and api.promises("versions") and api.has("read"):
+    if staged.thing and staged.call.effect.writes and api.promises("versions") and api.has("read"):
         _expect_version_kept(api, probe, staged, staged.thing)
 
 
@@ -57,6 +65,7 @@ def _expect_version_kept(api: Api, probe: probes.Probe, staged: probes.Staged, t
 
 @requirement(
     "retry.outage",
+    evidence=[under("unavailable", "there was an outage", lambda record: record.refused), COUNTED],
     needs=[refusal("unavailable"), control("unavailable"), KEYED, LIST],
     weight=0.3,
     builds_on=["idempotency.repeat"],
@@ -67,8 +76,9 @@ def outage(api: Api, first: Parameters) -> None:
     once.
 
     Sends a create twice, and every other operation once, with the control on and again after it. Where the
-    contract stores failures, the
-    first answer may stand.
+    contract stores failures, the first answer may stand.
+
+    Evidence: a create was refused while the control was on, and the objects were counted afterwards.
     """
     earlier = api.another(first)
     earlier_call = api.calls.create(earlier)
@@ -100,32 +110,46 @@ def outage(api: Api, first: Parameters) -> None:
         api.owner.send(answer.call).expect_success(f"after the outage, the same {answer.call.name}")
 
 
-def _losses(_: Api) -> list[str]:
-    return [
-        "closed at once, retried at once",
-        "closed at the answer, retried at once",
-        "closed at once, retried later",
-    ]
+@dataclass(frozen=True)
+class Loss:
+    at_answer: bool
+    retried_later: bool
+
+    def __str__(self) -> str:
+        closed = "the answer" if self.at_answer else "once"
+        return f"closed at {closed}, retried {'later' if self.retried_later else 'at once'}"
 
 
-@requirement("retry.lost_response", needs=[KEYED, LIST], builds_on=["idempotency.repeat", "idempotency.race"])
+def _losses(_: Api) -> list[Loss]:
+    return [Loss(False, False), Loss(True, False), Loss(False, True)]
+
+
+@requirement(
+    "retry.lost_response",
+    evidence=[LOSS_TOOK_EFFECT, COUNTED],
+    needs=[KEYED, LIST],
+    builds_on=["idempotency.repeat", "idempotency.race"],
+)
 @for_each(loss=_losses)
 @examples(first=parameters())
-def lost_response(api: Api, loss: str, first: Parameters) -> None:
+def lost_response(api: Api, loss: Loss, first: Parameters) -> None:
     """After a lost response, retried at once or later, there is exactly one object.
 
     Closes the connection once the request is sent, or as the answer begins, then retries with the same key.
+
+    Evidence: the target had begun to send a success for a request that was lost, and the objects were
+    counted.
     """
     call = api.calls.create(first)
     lost_at = time.monotonic()
-    api.owner.lose(call, at_answer="at the answer" in loss)
-    working = 2 * api.profile.seconds + 0.05
-    if loss.endswith("later"):
-        api.pause(working)
+    api.owner.lose(call, at_answer=loss.at_answer)
+    working = 2 * api.capabilities.seconds + 0.05
+    if loss.retried_later:
+        api.driver.pause(working)
     retried = retry_until_settled(api, call)
     _expect_settled(api, retried, "the retry after a lost response")
     # The first attempt may still be on its way to the store.
-    api.pause(max(0, lost_at + working - time.monotonic()))
+    api.driver.pause(max(0, lost_at + working - time.monotonic()))
     api.expect_objects(first, 1, "a lost response and its retry")
 
 
@@ -140,6 +164,11 @@ def _expect_settled(api: Api, retried: Response, what: str) -> None:
 
 @requirement(
     "retry.cut_request",
+    evidence=[
+        seen("a request was cut", lambda record: record.exchange.delivery is Delivery.CUT),
+        CREATED,
+        COUNTED,
+    ],
     basis=INFERRED,
     needs=[
         applies_if(
@@ -155,13 +184,15 @@ def cut_request(api: Api, first: Parameters) -> None:
     """After a request that was cut in mid-body, the key does not stick: the whole request succeeds, once.
 
     Sends the headers and half of the body, closes the connection, then retries with the same key.
+
+    Evidence: a request was cut, the whole one succeeded, and the objects were counted.
     """
     call = api.calls.create(first)
     api.owner.cut(call)
     retried = retry_until_settled(api, call)
     if not retried.ok:
         # Where a status alone tells them, "in progress" cannot be told from "done".
-        retried = api.poll(
+        retried = api.driver.poll(
             lambda: api.owner.send(call), lambda answer: answer.ok, min(1, api.target.timeouts.settle)
         )
     if not retried.ok:
@@ -169,25 +200,3 @@ def cut_request(api: Api, first: Parameters) -> None:
             f"after a request cut in mid-body, the whole request gets {retried}: the key is stuck"
         )
     api.expect_objects(first, 1, "a cut request and its retry")
-
-
-def _invites_no_retry(api: Api, answer: Response) -> None:
-    # A conflict whose cause is not known may be "in progress", which is worth waiting for.
-    final = (
-        answer.status in FINAL_STATUSES
-        and (answer.cause or answer.status != 409)
-        and answer.cause != "key_in_flight"
-    )
-    if final and "retry-after" in answer.exchange.headers and (answer.cause or not answer.call.marker):
-        raise Violation(f"a final refusal, {answer}, has Retry-After", [answer])
-
-
-@requirement("retry.final_refusal", basis=HARDENING, watch=_invites_no_retry)
-@for_each(probe=probes.all_probes)
-@examples(first=parameters())
-def final_refusal(api: Api, probe: probes.Probe, first: Parameters) -> None:
-    """A refusal that is final carries no Retry-After.
-
-    Examines every such refusal in the run.
-    """
-    probe.provoke(api, first)

@@ -1,13 +1,14 @@
-"""Generated histories of a few objects, played against the target beside a small model."""
+"""Generated sequences of operations on a few objects, played against the target beside a small model."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from conformance.authoring.draws import Draw
-from conformance.authoring.outcomes import NoEvidence
+from conformance.errors import NoEvidence
 from conformance.suites.api import repeats
 from conformance.suites.api.versions import write_current
 
@@ -21,55 +22,11 @@ if TYPE_CHECKING:
     from conformance.spec.target import Values
 
 QUICK_STEPS = 5
-STEPS = (
-    "update",
-    "repeat",
-    "mismatch",
-    "stale update",
-    "peer",
-    "reader",
-    "outsider",
-    "redeploy",
-    "conditional update",
-    "delete",
-    "lost create",
-)
-
-
-@dataclass(frozen=True)
-class OperationSequence:
-    steps: tuple[str, ...]
-
-    def simpler(self) -> Iterator[OperationSequence]:
-        """Shorter stories, the boldest cuts first."""
-        size = len(self.steps)
-        for length in dict.fromkeys((size // 2, size // 4, 1)):
-            for start in range(0, size, length) if length else ():
-                yield OperationSequence(self.steps[:start] + self.steps[start + length :])
-
-    def __str__(self) -> str:
-        return ", ".join(("create", *self.steps))
-
-
-@dataclass(frozen=True)
-class _Sequences(Draw):
-    def strategy(self, bounds: Values) -> SearchStrategy[Any]:
-        from hypothesis import strategies as st
-
-        # Every story has every step, so that even a few stories cover many pairs of them.
-        extra = st.lists(st.sampled_from((*STEPS, "create")), max_size=3)
-        return extra.flatmap(lambda more: st.permutations([*STEPS, *more])).map(
-            lambda steps: OperationSequence(tuple(steps))
-        )
-
-
-def sequences() -> Draw:
-    return _Sequences()
 
 
 @dataclass
 class ObjectModel:
-    """The model: what must be true of one object, given its history."""
+    """What must be true of one object, given what has been done to it."""
 
     name: str
     thing: ObjectHandle
@@ -80,53 +37,187 @@ class ObjectModel:
     stale_versions: list[Any] = field(default_factory=list)
 
 
+@dataclass(frozen=True, repr=False)
+class Step:
+    name: str
+    told: str
+    """A sentence, with {} for the object."""
+    possible: Callable[[Api], object]
+    take: Callable[[Api, ObjectModel], object] | None = None
+    """None for a create."""
+    needs_object: bool = True
+    """It cannot be taken on one that was deleted."""
+    loses_response: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _keyed(api: Api) -> bool:
+    return api.promises("idempotency") and api.has("list")
+
+
+def _versioned(api: Api) -> bool:
+    return api.promises("versions") and api.has("update") and bool(api.capabilities.visible)
+
+
+def _update(api: Api, model: ObjectModel, *, conditional: bool = False) -> None:
+    edit = api.edit(model.thing)
+    if conditional:
+        answer, version = write_current(api, model.thing, edit)
+    else:
+        version = api.owner.read(model.thing).version if api.promises("versions") else None
+        answer = api.owner.update(model.thing, edit)
+    answer.require_success()
+    model.holding = edit
+    if version is not None:
+        model.stale_versions.append(version)
+    elif api.promises("versions"):
+        raise NoEvidence("a read reports no version")
+
+
+def _stale_update(api: Api, model: ObjectModel) -> None:
+    if not model.stale_versions:
+        _update(api, model)
+    if api.owner.update(model.thing, api.edit(model.thing), model.stale_versions[-1]).ok:
+        raise NoEvidence("a set-up step failed: a stale write was accepted")
+
+
+def _delete(api: Api, model: ObjectModel) -> None:
+    api.remove(model.thing)
+    model.exists = False
+
+
+CREATE = Step("create", "The owner creates {}.", lambda _: True)
+LOST_CREATE = Step(
+    "lost create",
+    "The owner creates {}, loses the response and retries.",
+    lambda api: _keyed(api) and api.promises("retry"),
+    loses_response=True,
+)
+UPDATE = Step("update", "The owner updates {}.", lambda api: api.has("update"), _update)
+STEPS = (
+    UPDATE,
+    Step(
+        "repeat",
+        "The owner repeats the create of {}.",
+        _keyed,
+        lambda api, model: api.owner.create(model.thing.parameters, model.key),
+        needs_object=False,
+    ),
+    Step(
+        "mismatch",
+        "The owner reuses the key of {} for another request.",
+        lambda api: _keyed(api) and not api.resource.named_in_path,
+        lambda api, model: api.owner.create(api.another(model.thing.parameters), model.key),
+        needs_object=False,
+    ),
+    Step("stale update", "The owner updates {} with a stale version.", _versioned, _stale_update),
+    Step(
+        "peer",
+        "The peer creates an object with the key of {}.",
+        lambda api: _keyed(api) and api.has("peer") and not api.run.inventory.caps.capped,
+        lambda api, model: api.peer.create(api.another(model.thing.parameters), model.key),
+    ),
+    Step(
+        "reader",
+        "The reader reads {}.",
+        lambda api: api.has("reader"),
+        lambda api, model: api.reader.read(model.thing),
+    ),
+    Step(
+        "outsider",
+        "The outsider tries to read {}.",
+        lambda api: api.has("outsider"),
+        lambda api, model: api.outsider.read(model.thing),
+    ),
+    Step(
+        "redeploy",
+        "The owner redeploys {}.",
+        lambda api: api.has("redeploy"),
+        lambda api, model: api.owner.redeploy(model.thing).require_success(),
+    ),
+    Step(
+        "conditional update",
+        "The owner updates {} with its current version.",
+        _versioned,
+        partial(_update, conditional=True),
+    ),
+    Step("delete", "The owner deletes {}.", lambda api: api.has("delete"), _delete),
+    LOST_CREATE,
+)
+
+
+@dataclass(frozen=True)
+class OperationSequence:
+    steps: tuple[Step, ...]
+
+    def simpler(self) -> Iterator[OperationSequence]:
+        """Shorter sequences, the boldest cuts first."""
+        size = len(self.steps)
+        for length in dict.fromkeys((size // 2, size // 4, 1)):
+            for start in range(0, size, length) if length else ():
+                yield OperationSequence(self.steps[:start] + self.steps[start + length :])
+
+    def __str__(self) -> str:
+        return ", ".join(step.name for step in (CREATE, *self.steps))
+
+
+@dataclass(frozen=True)
+class _Sequences(Draw):
+    def strategy(self, bounds: Values) -> SearchStrategy[Any]:
+        from hypothesis import strategies as st
+
+        # Every sequence has every step, so that even a few of them cover many pairs of steps.
+        extra = st.lists(st.sampled_from((*STEPS, CREATE)), max_size=3)
+        return extra.flatmap(lambda more: st.permutations([*STEPS, *more])).map(
+            lambda steps: OperationSequence(tuple(steps))
+        )
+
+
+def sequences() -> Draw:
+    return _Sequences()
+
+
 class Executor:
     """Plays the steps. Only the area under test judges them: here, a wrong answer is a failed set-up."""
 
     def __init__(self, api: Api, first: Parameters, *, losing: bool = False) -> None:
-        self.api, self._first, self._losing = api, first, losing
+        self._api, self._first, self._create = api, first, LOST_CREATE if losing else CREATE
         self.models: list[ObjectModel] = []
 
     def play(self, sequence: OperationSequence, check: Callable[[ObjectModel], None]) -> None:
         """Call `check` after each step. A step that the resource cannot take is left out."""
-        for step in ("create", *sequence.steps[: QUICK_STEPS if self.api.site.depth == "quick" else None]):
-            if not self._can(step):
-                continue
-            if step.endswith("create") or (not self.models[-1].exists and step not in ("repeat", "mismatch")):
-                self._begin(lost=self._losing or step == "lost create")
-            if not step.endswith("create"):
-                self._take(step, self.models[-1])
-            check(self.models[-1])
+        quick = self._api.run.options.depth == "quick"
+        for step in (CREATE, *sequence.steps[: QUICK_STEPS if quick else None]):
+            self.take(step, check)
+
+    def take(self, step: Step, check: Callable[[ObjectModel], None]) -> None:
+        if not step.possible(self._api):
+            return
+        if step.take is None or (step.needs_object and not self.models[-1].exists):
+            self._begin(step if step.loses_response else self._create)
+        if step.take:
+            self._api.scope.story.append(step.told.format(self.models[-1].name))
+            step.take(self._api, self.models[-1])
+        check(self.models[-1])
 
     def expect_counts(self) -> None:
         for model in self.models:
-            self.api.expect_objects(model.thing.parameters, int(model.exists), f"the history of {model.name}")
+            self._api.expect_objects(
+                model.thing.parameters, int(model.exists), f"the history of {model.name}"
+            )
 
-    def _can(self, step: str) -> bool:
-        api = self.api
-        versioned = api.promises("versions") and api.has("update") and bool(api.profile.visible)
-        keyed = api.promises("idempotency") and api.has("list")
-        possible = {
-            "create": True,
-            "lost create": keyed and api.promises("retry"),
-            "repeat": keyed,
-            "mismatch": keyed and not api.resource.named_in_path,
-            "peer": keyed and api.has("peer") and not api.site.budget.capped,
-            "stale update": versioned,
-            "conditional update": versioned,
-        }
-        return possible.get(step, api.has(step))
-
-    def _begin(self, *, lost: bool) -> None:
-        api = self.api
+    def _begin(self, create: Step) -> None:
+        api = self._api
         if api.target.limits.alive:
             for model in self.models:
                 model.exists = False
             api.tidy()
         parameters, key, name = api.another(self._first), api.new_key(), chr(ord("A") + len(self.models))
         call = api.calls.create(parameters, key)
-        api.story.append(f"The owner creates {name}" + (", loses the response and retries." if lost else "."))
-        if lost:
+        api.scope.story.append(create.told.format(name))
+        if create.loses_response:
             api.owner.lose(call, at_answer=True)
             original = repeats.retry_until_settled(api, call)
             thing = api.find(parameters)
@@ -134,59 +225,3 @@ class Executor:
             original = api.owner.send(call).require_success()
             thing = api.thing(original, parameters)
         self.models.append(ObjectModel(name, thing, key, original))
-
-    def _take(self, step: str, model: ObjectModel) -> None:
-        api, thing = self.api, model.thing
-        api.story.append(_TOLD[step].format(model.name))
-        if step in ("update", "conditional update"):
-            self._update(model, conditional=step != "update")
-        elif step == "stale update":
-            if not model.stale_versions:
-                self._update(model, conditional=False)
-            self._require_refused(api.owner.update(thing, api.edit(thing), model.stale_versions[-1]))
-        elif step == "repeat":
-            api.owner.create(thing.parameters, model.key)
-        elif step == "mismatch":
-            api.owner.create(api.another(thing.parameters), model.key)
-        elif step == "peer":
-            api.peer.create(api.another(thing.parameters), model.key)
-        elif step in ("reader", "outsider"):
-            api.caller(step).read(thing)
-        elif step == "redeploy":
-            api.owner.redeploy(thing).require_success()
-        else:
-            api.remove(thing)
-            model.exists = False
-
-    def _update(self, model: ObjectModel, *, conditional: bool) -> None:
-        api, edit = self.api, self.api.edit(model.thing)
-        if conditional:
-            answer, version = write_current(api, model.thing, edit)
-        else:
-            version = api.owner.read(model.thing).version if api.promises("versions") else None
-            answer = api.owner.update(model.thing, edit)
-        answer.require_success()
-        model.holding = edit
-        if version is not None:
-            model.stale_versions.append(version)
-        elif api.promises("versions"):
-            raise NoEvidence("a read reports no version")
-
-    @staticmethod
-    def _require_refused(answer: Response) -> None:
-        if answer.ok:
-            raise NoEvidence("a set-up step failed: a stale write was accepted")
-
-
-_TOLD = {
-    "update": "The owner updates {}.",
-    "conditional update": "The owner updates {} with its current version.",
-    "stale update": "The owner updates {} with a stale version.",
-    "repeat": "The owner repeats the create of {}.",
-    "mismatch": "The owner reuses the key of {} for another request.",
-    "peer": "The peer creates an object with the key of {}.",
-    "reader": "The reader reads {}.",
-    "outsider": "The outsider tries to read {}.",
-    "redeploy": "The owner redeploys {}.",
-    "delete": "The owner deletes {}.",
-}

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import INFERRED, examples, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import (
+    COUNTED,
+    CREATED,
+    LOSS_TOOK_EFFECT,
+    REPEATED,
+    When,
+    answered,
+    seen,
+    working,
+)
 from conformance.authoring.needs import KEYED, LIST, OUTSIDER, READ, READER, refusal
-from conformance.authoring.outcomes import Violation
+from conformance.authoring.requirements import INFERRED, examples, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.spec.effects import Effect
 from conformance.suites.api import masking, probes, versions
 from conformance.suites.api.repeats import expect_repeat, says_done
-from conformance.suites.api.sequence_model import Executor, ObjectModel, OperationSequence, sequences
+from conformance.suites.api.sequence_model import UPDATE, Executor, ObjectModel, OperationSequence, sequences
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -21,6 +32,7 @@ SEQUENCE: dict[str, Any] = {"basis": INFERRED, "weight": 0.5, "long": True}
 
 @requirement(
     "access.sequence",
+    evidence=[CREATED, answered("reader"), working("reader")],
     needs=[refusal("permission_denied"), READER, READ],
     builds_on=["access.permission"],
     **SEQUENCE,
@@ -30,10 +42,15 @@ def access(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     """Whatever has happened to an object, the reader cannot change it.
 
     After each step of a generated history, the reader tries every write.
+
+    Evidence: the reader was refused on an object that was there, and its credentials worked before and after.
     """
 
+    if not probes.object_writes(api):
+        raise NothingToJudge("the resource has no write to an object")
+
     def check(model: ObjectModel) -> None:
-        for name in probes.writes(api)[1:] if model.exists else ():
+        for name in probes.object_writes(api) if model.exists else ():
             call = probes.aimed(name, api, api.reader, model.thing).call
             what = f"the reader's {name} of {model.name}"
             api.reader.send(call).expect_refusal("permission_denied", what, cause=f"permission_denied/{name}")
@@ -41,12 +58,21 @@ def access(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     Executor(api, first).play(sequence, check)
 
 
-@requirement("masking.sequence", needs=[OUTSIDER, READ], builds_on=["masking.read"], **SEQUENCE)
+@requirement(
+    "masking.sequence",
+    evidence=[CREATED, answered("outsider", 3), working("outsider")],
+    needs=[OUTSIDER, READ],
+    builds_on=["masking.read"],
+    **SEQUENCE,
+)
 @examples(sequence=sequences(), first=parameters())
 def hidden(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     """Whatever has happened to an object, deletion included, to the outsider it looks absent.
 
     After each step of a generated history, the outsider's read is compared with reads of absent objects.
+
+    Evidence: the owner made the object, the outsider was answered about both, and its credentials worked
+    before and after.
     """
     Executor(api, first).play(
         sequence, lambda model: masking.compare(api, masking.PLAIN_READ, model.thing, confirmed=True)
@@ -55,6 +81,7 @@ def hidden(api: Api, sequence: OperationSequence, first: Parameters) -> None:
 
 @requirement(
     "retry.sequence",
+    evidence=[LOSS_TOOK_EFFECT, REPEATED, COUNTED],
     needs=[KEYED, READ, LIST],
     builds_on=["retry.lost_response", "idempotency.repeat"],
     **SEQUENCE,
@@ -64,6 +91,9 @@ def retried(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     """Whatever happens between a lost response and a late retry, no second object is made.
 
     Every create of a generated history loses its response, and is retried again after each later step.
+
+    Evidence: the target had begun to send a success for a create that was lost, its retries were answered,
+    and the objects were counted.
     """
 
     def check(model: ObjectModel) -> None:
@@ -80,6 +110,7 @@ def retried(api: Api, sequence: OperationSequence, first: Parameters) -> None:
 
 @requirement(
     "idempotency.sequence",
+    evidence=[CREATED, REPEATED, COUNTED],
     needs=[KEYED, READ, LIST],
     builds_on=[
         "idempotency.repeat",
@@ -95,6 +126,8 @@ def keyed(api: Api, sequence: OperationSequence, first: Parameters) -> None:
 
     After each step of a generated history, the create is repeated; at the end its key is reused, and the
     objects are counted.
+
+    Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
 
     def check(model: ObjectModel) -> None:
@@ -110,7 +143,14 @@ def keyed(api: Api, sequence: OperationSequence, first: Parameters) -> None:
 
 
 @requirement(
-    "versions.sequence", needs=versions.NEEDS, builds_on=["versions.stale", "versions.current"], **SEQUENCE
+    "versions.sequence",
+    evidence=[
+        seen("a stale write was refused", lambda r: r.refused and r.effect is Effect.UPDATES, when=When.ANY),
+        CREATED,
+    ],
+    needs=versions.NEEDS,
+    builds_on=["versions.stale", "versions.current"],
+    **SEQUENCE,
 )
 @examples(sequence=sequences(), first=parameters())
 def versioned(api: Api, sequence: OperationSequence, first: Parameters) -> None:
@@ -118,6 +158,8 @@ def versioned(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     stored.
 
     After each step of a generated history, the oldest and the two newest stale versions are tried.
+
+    Evidence: in some sequence, a write with an earlier version was refused.
     """
 
     def check(model: ObjectModel) -> None:
@@ -126,9 +168,12 @@ def versioned(api: Api, sequence: OperationSequence, first: Parameters) -> None:
         read = api.expect_stored(model.thing, model.holding, f"the last update of {model.name}")
         # With few possible values, the content and so its hash can come round again.
         for version in (model.stale_versions[0], *model.stale_versions[-2:]):
-            if version != read.version or api.edits_never_recur():
+            if version != read.version or api.readback.edits_never_recur():
                 versions.expect_stale_refused(
                     api, model.thing, version, model.holding, f"a stale write to {model.name}"
                 )
 
-    Executor(api, first).play(sequence, check)
+    executor = Executor(api, first)
+    executor.play(sequence, check)
+    if not any(model.holding for model in executor.models):
+        executor.take(UPDATE, check)

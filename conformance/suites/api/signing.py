@@ -5,11 +5,12 @@ from __future__ import annotations
 import uuid
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import COUNTED, REPEATED, seen
 from conformance.authoring.needs import KEYED, LIST, SIGNER
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
 from conformance.suites.api import probes
 from conformance.suites.api.repeats import expect_repeat
 
@@ -29,12 +30,14 @@ def _signing(api: Api, how: str, **changes: Any) -> Caller:
     return api.owner.using(replace(signer, **changes), how)
 
 
-@requirement("signing.retry", needs=[SIGNER, KEYED, LIST], weight=0.5)
+@requirement("signing.retry", evidence=[REPEATED, COUNTED], needs=[SIGNER, KEYED, LIST], weight=0.5)
 @examples(first=parameters())
 def retry(api: Api, first: Parameters) -> None:
     """A retry with a new nonce, timestamp and signature is a repeat, not a mismatch.
 
     Signs the first attempt as of ten seconds ago, and the retry as of now.
+
+    Evidence: the retry was answered, and the objects were counted.
     """
     call = api.calls.create(first)
     original = _signing(api, "signed 10 s ago", age=10).send(call).require_success()
@@ -58,13 +61,22 @@ def _nonce_uses(api: Api) -> list[str]:
     return [*_operations(api), "the same create"]
 
 
-@requirement("signing.nonce", needs=[SIGNER, LIST], weight=0.5)
+@requirement(
+    "signing.nonce",
+    evidence=[
+        seen("the faulty signature was refused", lambda record: record.refused and record.actor.altered)
+    ],
+    needs=[SIGNER, LIST],
+    weight=0.5,
+)
 @for_each(operation=_nonce_uses)
 @examples(first=parameters())
 def nonce(api: Api, operation: str, first: Parameters) -> None:
     """A nonce that has been used is refused, and changes nothing.
 
     Signs each operation properly with the nonce of an earlier list, and a create with its own.
+
+    Evidence: the request with the faulty signature was refused by the API itself.
     """
     caller = _signing(api, "one nonce", nonce=uuid.uuid4().hex)
     if operation != "the same create":
@@ -77,22 +89,39 @@ def nonce(api: Api, operation: str, first: Parameters) -> None:
     api.expect_objects(first, 1, what)
 
 
-def _stale_requests(api: Api) -> list[str]:
-    return [f"create, {age}" for age in STALE_SECONDS] + [
-        f"{name}, 20 minutes old" for name in _operations(api)[1:]
-    ]
+class StaleRequest(NamedTuple):
+    operation: str
+    age: str
+
+    def __str__(self) -> str:
+        return f"{self.operation}, {self.age}"
 
 
-@requirement("signing.timestamp", basis=INFERRED, needs=[SIGNER, LIST], weight=0.5)
+def _stale_requests(api: Api) -> list[StaleRequest]:
+    others = [StaleRequest(name, "20 minutes old") for name in _operations(api)[1:]]
+    return [StaleRequest("create", age) for age in STALE_SECONDS] + others
+
+
+@requirement(
+    "signing.timestamp",
+    evidence=[
+        seen("the faulty signature was refused", lambda record: record.refused and record.actor.altered)
+    ],
+    basis=INFERRED,
+    needs=[SIGNER, LIST],
+    weight=0.5,
+)
 @for_each(request=_stale_requests)
 @examples(first=parameters())
-def timestamp(api: Api, request: str, first: Parameters) -> None:
+def timestamp(api: Api, request: StaleRequest, first: Parameters) -> None:
     """A request whose timestamp is far from now is refused, and changes nothing.
 
     Signs each operation properly as of 20 minutes ago, and a create also as of a day ago and 20 minutes
     ahead.
+
+    Evidence: the request with the faulty signature was refused by the API itself.
     """
-    operation, age = request.split(", ")
+    operation, age = request
     caller = _signing(api, age, age=STALE_SECONDS[age])
     _expect_refused(api, caller, operation, first, "stale_timestamp", f"whose timestamp is {age}")
 
@@ -120,7 +149,15 @@ def _altered(name: str, source: Request, signed: Request) -> Request:
     return replace(signed, query=swapped(signed.query), form=signed.form and swapped(signed.form))
 
 
-@requirement("signing.tampering", basis=INFERRED, needs=[SIGNER, LIST], weight=0.5)
+@requirement(
+    "signing.tampering",
+    evidence=[
+        seen("the faulty signature was refused", lambda record: record.refused and record.actor.altered)
+    ],
+    basis=INFERRED,
+    needs=[SIGNER, LIST],
+    weight=0.5,
+)
 @for_each(name=lambda api: [*_alterable(api), *_operations(api)[1:]])
 @examples(first=parameters())
 def tampering(api: Api, name: str, first: Parameters) -> None:
@@ -128,6 +165,8 @@ def tampering(api: Api, name: str, first: Parameters) -> None:
 
     Gives each drawn parameter, the marker and the key of a create another valid value in turn, and adds a
     parameter to each other operation.
+
+    Evidence: the request with the faulty signature was refused by the API itself.
     """
     if name not in _alterable(api):
         caller = _signing(api, "parameter added", alter=lambda signed: signed.with_query({"Added": "1"}))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
+from conformance.authoring.evidence import RACED, READ_BACK, REFUSED, UPDATED
 from conformance.authoring.needs import DELETE, EDITS, READ, UPDATE, VERSIONED, applies_if
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -36,7 +39,7 @@ def write_patiently(api: Api, call: Call) -> Response:
         passing = "retry-after" in answer.exchange.headers or not answer.fits("stale_version")
         if not (answer.status == 409 and passing):
             break
-        api.pause(0.05 * attempt)
+        api.driver.pause(0.05 * attempt)
     return answer
 
 
@@ -60,16 +63,18 @@ def write_current(
 
 def _visible_slots(api: Api) -> list[Slot]:
     slots = api.resource.update.drawn if api.resource.update else []
-    return [slot for slot in slots if str(slot) in api.profile.visible]
+    return [slot for slot in slots if str(slot) in api.capabilities.visible]
 
 
-@requirement("versions.reported", needs=NEEDS, weight=0.6)
+@requirement("versions.reported", evidence=[UPDATED, READ_BACK], needs=NEEDS, weight=0.6)
 @for_each(slot=_visible_slots)
 @examples(first=parameters())
 def reported(api: Api, slot: Slot, first: Parameters) -> None:
     """A read reports a version, and a change alters it.
 
     Makes changes in quick succession, to all values and then to one at a time.
+
+    Evidence: each change was accepted and shown by a read.
     """
     thing = api.make(first)
     edit = api.edit(thing)
@@ -83,19 +88,27 @@ def reported(api: Api, slot: Slot, first: Parameters) -> None:
         answer = api.owner.update(thing, edit)
         if not answer.ok:
             write_current(api, thing, edit)[0].require_success()
-        read = api.require_stored(thing, edit)
+        read = api.readback.require_stored(thing, edit)
         if read.version == before:
             raise Violation(f"the version stayed {before} after a change of {change}")
         edit = api.edit(thing).keeping(edit, except_for=slot)
 
 
-@requirement("versions.current", needs=NEEDS, weight=0.6, builds_on=["versions.reported"])
+@requirement(
+    "versions.current",
+    evidence=[UPDATED, READ_BACK],
+    needs=NEEDS,
+    weight=0.6,
+    builds_on=["versions.reported"],
+)
 @for_each(encoding=lambda _: ENCODINGS)
 @examples(first=parameters())
 def current(api: Api, encoding: str, first: Parameters) -> None:
     """The version just read is accepted, with and without compression.
 
     Reads and writes three times in turn, sending the version back exactly as it came.
+
+    Evidence: each write was accepted and shown by a read.
     """
     thing = api.make(first)
     for _ in range(3):
@@ -116,41 +129,58 @@ def expect_stale_refused(api: Api, thing: ObjectHandle, version: Any, holding: E
     return edit
 
 
-def _histories(api: Api) -> list[str]:
-    own = ["one conditional write", "one plain write", "two writes", "one write, read with gzip"]
-    return own + ["a write of the peer"] * api.has("peer")
+@dataclass(frozen=True)
+class Overtaking:
+    """What comes between a read and the write that depends on it."""
+
+    description: str
+    writes: int = 1
+    conditional: bool = True
+    encoding: str = "identity"
+    by_peer: bool = False
+
+    def __str__(self) -> str:
+        return self.description
+
+
+def _overtakings(api: Api) -> list[Overtaking]:
+    own = [
+        Overtaking("one conditional write"),
+        Overtaking("one plain write", conditional=False),
+        Overtaking("two writes", writes=2),
+        Overtaking("one write, read with gzip", encoding="gzip"),
+    ]
+    return own + [Overtaking("a write of the peer", by_peer=True)] * api.has("peer")
 
 
 @requirement(
     "versions.stale",
+    evidence=[UPDATED, REFUSED, READ_BACK],
     needs=NEEDS,
     builds_on=["versions.reported", "versions.current", "versions.unconditional"],
 )
-@for_each(since=_histories)
+@for_each(since=_overtakings)
 @examples(first=parameters())
-def stale(api: Api, since: str, first: Parameters) -> None:
+def stale(api: Api, since: Overtaking, first: Parameters) -> None:
     """A stale write is refused and not applied; after reading again, the same change succeeds.
 
     Lets one or two writes, with or without a version or by the peer, come between the read and the write.
+
+    Evidence: a write overtook the version, the stale one was refused, and the object was read back.
     """
     thing = api.make(first)
-    encoding = "gzip" if "gzip" in since else "identity"
-    if since != "one plain write":
+    if since.conditional:
         # So that versions other than an object's very first one go stale too.
         write_current(api, thing, api.edit(thing))[0].require_success()
-    old = current_version(api, thing, encoding)
-    if since == "a write of the peer":
+    old = current_version(api, thing, since.encoding)
+    if since.by_peer:
         _overtaken_by_peer(api, thing, old)
         return
-    for _ in range(2 if since == "two writes" else 1):
+    for _ in range(since.writes):
         held = api.edit(thing)
-        answer = (
-            api.owner.update(thing, held)
-            if since == "one plain write"
-            else write_current(api, thing, held)[0]
-        )
+        answer = write_current(api, thing, held)[0] if since.conditional else api.owner.update(thing, held)
         answer.require_success()
-    if api.require_stored(thing, held).version == old and not api.edits_never_recur():
+    if api.readback.require_stored(thing, held).version == old and not api.readback.edits_never_recur():
         raise NothingToJudge("the object's values came round again")
     edit = expect_stale_refused(api, thing, old, held, f"a write whose version is stale by {since}")
     what = "after a stale write and a new read, the same change"
@@ -161,13 +191,14 @@ def stale(api: Api, since: str, first: Parameters) -> None:
 def _overtaken_by_peer(api: Api, thing: ObjectHandle, old: Any) -> None:
     """The owner does not look in between, as it would not in a real lost update."""
     held = api.edit(thing)
-    if not (api.peer.update(thing, held).ok and api.edits_never_recur()):
+    if not (api.peer.update(thing, held).ok and api.readback.edits_never_recur()):
         raise NothingToJudge("the peer may not change the owner's objects")
     expect_stale_refused(api, thing, old, held, "a write whose version is stale by a write of the peer")
 
 
 @requirement(
     "versions.stale_delete",
+    evidence=[UPDATED, REFUSED, READ_BACK],
     basis=INFERRED,
     needs=[
         applies_if(
@@ -186,22 +217,26 @@ def stale_delete(api: Api, first: Parameters) -> None:
     """A delete with a stale version is refused, and the object stays.
 
     Reads, updates, and deletes with the version that was read.
+
+    Evidence: a write overtook the version, the delete was refused, and the object was read back.
     """
     thing = api.make(first)
     old, edit = current_version(api, thing), api.edit(thing)
     write_current(api, thing, edit)[0].require_success()
-    api.require_stored(thing, edit)
+    api.readback.require_stored(thing, edit)
     what = "a delete with a stale version"
-    api.owner.send(api.calls.conditional(api.calls.delete(thing), old)).expect_refusal("stale_version", what)
+    api.owner.send(api.calls.delete(thing, old)).expect_refusal("stale_version", what)
     api.expect_untouched(thing, None, what)
 
 
-@requirement("versions.unconditional", needs=NEEDS, weight=0.5)
+@requirement("versions.unconditional", evidence=[UPDATED, READ_BACK], needs=NEEDS, weight=0.5)
 @examples(first=parameters())
 def unconditional(api: Api, first: Parameters) -> None:
     """Without a version, the last writer wins.
 
     Writes without one: twice on a new object, and again after a conditional write.
+
+    Evidence: each write was accepted and shown by a read.
     """
     thing = api.make(first)
     for turn in range(3):
@@ -212,22 +247,31 @@ def unconditional(api: Api, first: Parameters) -> None:
         api.expect_stored(thing, edit, "a write without a version")
 
 
-@requirement("versions.race", basis=INFERRED, needs=NEEDS, weight=2, builds_on=["versions.stale"])
+@requirement(
+    "versions.race",
+    evidence=[RACED, READ_BACK],
+    basis=INFERRED,
+    needs=NEEDS,
+    weight=2,
+    builds_on=["versions.stale"],
+)
 @examples(first=parameters())
 def race(api: Api, first: Parameters) -> None:
     """Of racing writers with one version and different values, at most one wins, and its values are stored.
 
     Releases eight conditional writes together on open connections, then reads back.
+
+    Evidence: writes that overlapped were answered, one won, and the object was read back.
     """
     thing = api.make(first)
     held = api.edit(thing)
     write_current(api, thing, held)[0].require_success()
-    api.require_stored(thing, held)
+    api.readback.require_stored(thing, held)
     # Two writers with the same values may both be told that they won.
     candidates = {
-        api.visible_values(edit): edit for edit in (api.edit(thing) for _ in range(api.pace(RACERS)))
+        api.readback.visible_values(edit): edit for edit in (api.edit(thing) for _ in range(api.pace(RACERS)))
     }
-    candidates.pop(api.visible_values(held), None)
+    candidates.pop(api.readback.visible_values(held), None)
     if len(candidates) < 2:
         raise NoEvidence("the update's values allow fewer than two different racing writes")
     for _ in range(ATTEMPTS):
@@ -240,7 +284,9 @@ def race(api: Api, first: Parameters) -> None:
         if len(winners) > 1:
             api.owner.read(thing)
             lost = f"{len(winners) - 1} update{'s were' if len(winners) > 2 else ' was'} lost"
-            raise Violation(f"{len(winners)} of {len(answers)} racing writers with one version won: {lost}")
+            raise Violation(
+                f"{len(winners)} of {len(answers)} racing writers with one version won: {lost}", certain=True
+            )
         if winners:
             api.expect_stored(thing, winners[0], "the winner of a race")
             return

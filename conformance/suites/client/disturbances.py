@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
+from conformance.suites.client.trials import CannotStage
 
 if TYPE_CHECKING:
-    from conformance.authoring.api import Api
     from conformance.spec.contract import RefusalName
-    from conformance.suites.client.harness import Harness
+    from conformance.suites.client.harness import ClientApi
     from conformance.suites.client.trials import ClientCall, Disturbance, Trial
 
-MAX_ATTEMPTS = 20
-RETRY_AFTER_SECONDS = 2
 FINAL: tuple[RefusalName, ...] = (
     "bad_request",
     "permission_denied",
@@ -28,129 +27,123 @@ FINAL: tuple[RefusalName, ...] = (
 _UNIVERSAL = ("bad_request", "unauthorized")
 
 
-class CannotStage(NoEvidence):
-    """This disturbance cannot be made to look as the target would make it."""
-
-
-def harness(api: Api) -> Harness:
-    return cast("Harness", api.site.extras["bench"])
-
-
-def trials(api: Api, disturbances: Iterable[Disturbance], otherwise: str) -> Iterator[Trial]:
+def trials(api: ClientApi, disturbances: Iterable[Disturbance], otherwise: str) -> Iterator[Trial]:
     """Each run in which the disturbance came about. Unless the caller finds a violation first, this raises
     at the end if a run gave no evidence, or if there was none."""
     doubts, left_out, judged = [], [], 0
     for disturbance in disturbances:
         try:
-            trial = harness(api).trial(disturbance)
+            trial = api.harness.trial(disturbance)
         except CannotStage as error:
             left_out.append(str(error))
             continue
         except NoEvidence as error:
             doubts.append(str(error))
             continue
-        api.requests += len(trial.steps)
+        api.scope.borrowed.append(len(trial.steps))
         doubts += filter(None, [trial.trouble])
         if trial.reached:
             judged += 1
+            api.scope.history.cite(api.record(trial.hit))
             yield trial
     if doubts or (left_out and not judged):
         raise NoEvidence([*doubts, *left_out][0])
     if not judged:
         raise NothingToJudge(otherwise)
-    api.notes += [f"{judged} disturbed run{'s' * (judged != 1)}", *(f"left out: {why}" for why in left_out)]
+    api.scope.notes.extend(
+        [f"{judged} disturbed run{'s' * (judged != 1)}", *(f"left out: {why}" for why in left_out)]
+    )
 
 
-def violation(api: Api, trial: Trial, what: str, shown: Iterable[ClientCall]) -> Violation:
-    api.story.append(f"At the end {harness(api).ending(trial)}")
+def violation(api: ClientApi, trial: Trial, what: str, shown: Iterable[ClientCall]) -> Violation:
+    api.scope.story.append(f"At the end {api.harness.ending(trial)}")
     opening = f"after {trial.disturbance}, the command" if trial.disturbance else "the command"
-    # A step has the one attribute that evidence takes from an answer.
-    return Violation(f"{opening} {what}", cast("Any", list(dict.fromkeys(shown))))
+    return Violation(f"{opening} {what}", [api.record(step) for step in dict.fromkeys(shown)], certain=True)
 
 
 def main_call(calls: list[ClientCall]) -> ClientCall | None:
     return next((call for call in calls if call.writes), calls[0] if calls else None)
 
 
-def losses(api: Api, calls: Iterable[ClientCall]) -> list[Disturbance]:
-    return [harness(api).disturbance("lost", call) for call in calls]
+def losses(api: ClientApi, calls: Iterable[ClientCall]) -> list[Disturbance]:
+    return [api.harness.disturbance("lost", call) for call in calls]
 
 
-def refusals(api: Api, name: RefusalName, calls: Iterable[ClientCall]) -> list[Disturbance]:
-    return [harness(api).disturbance("refusal", call, name) for call in calls]
+def refusals(api: ClientApi, name: RefusalName, calls: Iterable[ClientCall]) -> list[Disturbance]:
+    return [api.harness.disturbance("refusal", call, name) for call in calls]
 
 
-def outages(api: Api, calls: list[ClientCall]) -> list[Disturbance]:
+def outages(api: ClientApi, calls: list[ClientCall]) -> list[Disturbance]:
     """Every call meets the usual status, and the main one each other that the contract allows."""
-    main = main_call(harness(api).calls())
-    others = harness(api).statuses("unavailable")[1:] if main in calls else []
-    rarer = [harness(api).disturbance("refusal", main, "unavailable", status) for status in others if main]
+    main = main_call(api.harness.calls())
+    others = api.harness.statuses("unavailable")[1:] if main in calls else []
+    rarer = [api.harness.disturbance("refusal", main, "unavailable", status) for status in others if main]
     return refusals(api, "unavailable", calls) + rarer
 
 
-def setbacks(api: Api, calls: list[ClientCall]) -> list[Disturbance]:
+def setbacks(api: ClientApi, calls: list[ClientCall]) -> list[Disturbance]:
     """What a command may retry."""
     return losses(api, calls) + outages(api, calls)
 
 
-def lasting_outages(api: Api) -> list[Disturbance]:
-    return [harness(api).disturbance("lasting", call, "unavailable") for call in _few(api)]
+def lasting_outages(api: ClientApi) -> list[Disturbance]:
+    return [api.harness.disturbance("lasting", call, "unavailable") for call in _few(api)]
 
 
-def outages_with_retry_after(api: Api) -> list[Disturbance]:
-    calls = harness(api).calls()
-    chosen = calls if api.site.depth == "deep" else filter(None, [main_call(calls)])
-    return [harness(api).disturbance("retry_after", call, "unavailable") for call in chosen]
+def outages_with_retry_after(api: ClientApi) -> list[Disturbance]:
+    calls = api.harness.calls()
+    chosen = calls if api.run.options.depth == "deep" else filter(None, [main_call(calls)])
+    return [api.harness.disturbance("retry_after", call, "unavailable") for call in chosen]
 
 
-def final_refusals(api: Api) -> list[Disturbance]:
+def final_refusals(api: ClientApi) -> list[Disturbance]:
     """The main call meets every one, and the other calls two."""
-    calls = harness(api).calls()
+    calls = api.harness.calls()
     named = [name for name in FINAL if name in api.contract.refusals or name in _UNIVERSAL]
     return [
-        harness(api).disturbance("refusal", call, name)
+        api.harness.disturbance("refusal", call, name)
         for call in calls
-        for name in (named if api.site.depth == "deep" or call is main_call(calls) else named[:2])
+        for name in (named if api.run.options.depth == "deep" or call is main_call(calls) else named[:2])
         # Elsewhere "not found" can be the very answer that the command was asking for.
         if name != "not_found" or call.name == "create"
     ]
 
 
-def mismatches(api: Api) -> list[Disturbance]:
+def mismatches(api: ClientApi) -> list[Disturbance]:
     contract = api.contract
-    busy = harness(api).statuses("key_in_flight") if "key_in_flight" in contract.refusals else []
-    told_apart = contract.errors.key or harness(api).statuses("key_mismatch")[0] not in busy
+    busy = api.harness.statuses("key_in_flight") if "key_in_flight" in contract.refusals else []
+    told_apart = contract.errors.key or api.harness.statuses("key_mismatch")[0] not in busy
     declared = "key_mismatch" in contract.refusals
     return refusals(api, "key_mismatch", keyed_creates(api)) if declared and told_apart else []
 
 
-def conflicts(api: Api) -> list[Disturbance]:
+def conflicts(api: ClientApi) -> list[Disturbance]:
     names: tuple[RefusalName, ...] = ("key_completed", "key_in_flight")
     creates = keyed_creates(api)
     return [each for name in names if name in api.contract.refusals for each in refusals(api, name, creates)]
 
 
-def stale_writes(api: Api) -> list[Disturbance]:
-    conditional = [call for call in harness(api).calls() if call.writes and call.version not in (None, "*")]
+def stale_writes(api: ClientApi) -> list[Disturbance]:
+    conditional = [call for call in api.harness.calls() if call.writes and call.version not in (None, "*")]
     return refusals(api, "stale_version", conditional)
 
 
-def degradations(api: Api) -> list[Disturbance]:
+def degradations(api: ClientApi) -> list[Disturbance]:
     deployment = api.contract.deployment
     return [
-        harness(api).disturbance("degraded", call)
-        for call in harness(api).calls()
+        api.harness.disturbance("degraded", call)
+        for call in api.harness.calls()
         if deployment and call.writes and call.ok and call.exchange.select_text(deployment.status)
     ]
 
 
-def keyed_creates(api: Api) -> list[ClientCall]:
-    return [call for call in harness(api).calls() if call.name == "create" and call.key and call.ok]
+def keyed_creates(api: ClientApi) -> list[ClientCall]:
+    return [call for call in api.harness.calls() if call.name == "create" and call.key and call.ok]
 
 
-def _few(api: Api) -> list[ClientCall]:
+def _few(api: ClientApi) -> list[ClientCall]:
     """The first call on each route, since these runs wait out every pause of the command."""
-    calls = harness(api).calls()
-    if api.site.depth == "quick":
+    calls = api.harness.calls()
+    if api.run.options.depth == "quick":
         return list(filter(None, [main_call(calls)]))
     return list({call.route: call for call in calls[::-1]}.values())[::-1]

@@ -14,7 +14,7 @@ import xmltodict
 from conformance.history import outcomes
 from conformance.history.messages import JSON, Exchange
 from conformance.spec.contract import Contract, Deployment, Refusal, RefusalName
-from conformance.suites.client.disturbances import CannotStage
+from conformance.suites.client.trials import CannotStage
 
 REWORDED = "These words differ from one release to the next."
 USUAL_STATUSES: dict[RefusalName, int] = {
@@ -61,12 +61,12 @@ def refusal(
     values: dict[str | None, Any] = {}
     if sample:
         headers = {header: sample.headers[header] for header in _KEPT_HEADERS if header in sample.headers}
-        answer = Exchange("", "", "", status=sample.status, headers=headers, content=sample.content)
+        answer = Exchange(status=sample.status, headers=headers, content=sample.content)
         values = {selector: sample.select(selector) for selector in (errors.key, errors.message)}
     else:
         status = status or statuses(contract, name)[0]
         challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
-        answer = Exchange("", "", "", status=status, headers=challenge)
+        answer = Exchange(status=status, headers=challenge)
         phrase = responses.get(status, "Error")
         key = entry.key[0] if entry and entry.key else phrase.replace(" ", "")
         values[errors.message] = message or _MESSAGES.get(name, f"{phrase}.")

@@ -4,18 +4,21 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 from conformance.authoring.api import Api
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
-from conformance.driver import listing
-from conformance.driver.calls import Call, ObjectHandle
+from conformance.authoring.context import RunContext, Scope
+from conformance.driver import listing, paging
+from conformance.driver.calls import ObjectHandle
 from conformance.driver.responses import usable_id
-from conformance.history.messages import Exchange, Pairs, Request
-from conformance.inventory import cleanup
-from conformance.inventory.holdings import Entry, Objects
+from conformance.errors import NoEvidence
+from conformance.history.messages import Exchange
+from conformance.history.records import OWNER
+from conformance.inventory.claims import Claim, Standing
+from conformance.inventory.holdings import Holdings
+from conformance.inventory.ownership import bears_marker
 from conformance.spec.operations import Operation
 from conformance.suites.client.reading import ACTION, Pattern, values_like
 from conformance.suites.client.trials import ClientCall
@@ -35,7 +38,8 @@ class Census:
 
     ids: set[str] | None
     """None: the target file gives no way to look."""
-    name_taken: bool
+    namesakes: set[str]
+    """The ids of those with the name that the create gives."""
 
 
 def allowances(lines: list[str]) -> list[Pattern]:
@@ -47,12 +51,12 @@ def allowances(lines: list[str]) -> list[Pattern]:
 
 
 class WriteGuard:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, run: RunContext) -> None:
         self.unproven: list[str] = []
         """Objects that were left alone, because they might be someone else's."""
-        self._site = site
-        self._allowed = allowances(site.target.client.allow)
-        self._objects = Objects(site)
+        self._run, self._driver = run, run.driver
+        self._allowed = allowances(run.driver.target.client.allow)
+        self._scope = Scope(run, Holdings(run.inventory), essential=True)
         self._own: list[Own] = []
         self._deleted: list[Own] = []
         self._former: set[tuple[str, str]] = set()
@@ -60,8 +64,12 @@ class WriteGuard:
         self._at_first: dict[str, set[str] | None] = {}
         self._seen_by_owner: set[str] = set()
 
+    @property
+    def _holdings(self) -> Holdings:
+        return self._scope.holdings
+
     def allows(self, step: ClientCall) -> bool:
-        parents = {name: str(self._site.named[name]) for name in self._site.target.parents}
+        parents = {name: str(self._driver.named[name]) for name in self._driver.target.parents}
         matches = (pattern.match(step.request, dict(step.fields)) for pattern in self._allowed)
         return not _DOT_SEGMENT.search(unquote(step.request.path)) and any(
             values is not None and all(values.get(name, value) == value for name, value in parents.items())
@@ -76,7 +84,7 @@ class WriteGuard:
         return next((own for own in candidates if self._is_aimed_at(step, own)), None)
 
     def _is_aimed_at(self, step: ClientCall, own: Own) -> bool:
-        thing, resource = own.thing, self._site.target.resources[own.resource]
+        thing, resource = own.thing, self._driver.target.resources[own.resource]
         if step.resource:
             by_id = any(
                 op.uses("id") for name, op in resource.operations().items() if name.startswith(step.name)
@@ -86,10 +94,12 @@ class WriteGuard:
             )
             same_place = all(step.values.get(name, value) == value for name, value in thing.parents.items())
             return step.resource == own.resource and named and same_place
-        for operation in filter(None, (resource.read, resource.delete)):
-            for slot in (slot for slot in operation.slots if slot.name == "id"):
+        for name, operation in resource.operations().items():
+            for slot in (
+                slot for slot in operation.slots if slot.name == "id" and name in ("read", "delete")
+            ):
                 if slot.location[0] == "path" and "{id}" in operation.path.partition("?")[0]:
-                    path = self._api(own.resource).calls.on("read", operation, thing).request.path.rstrip("/")
+                    path = self._api(own.resource).calls.build(name, thing).request.path.rstrip("/")
                     if re.match(rf"{re.escape(path)}(?:$|[/:])", step.request.path):
                         return True
                 elif ACTION in step.fields and {*values_like(step.fields, slot.field)} == {str(thing.id)}:
@@ -105,12 +115,12 @@ class WriteGuard:
         ours |= {made for resource, made in self._former if resource == api.name}
         if api.resource.id is None and api.resource.read and name:
             read = api.owner.read(self._thing(api, name, step))
-            if not (read.ok or api.is_gone(read) or read.status == 403):
+            if not (read.ok or api.driver.is_gone(read) or read.status == 403):
                 raise NoEvidence(f"the owner's look for {api.name} {name} got {read}")
-            taken = not api.is_gone(read) and read.ok and name not in ours
-            return Census({name} if taken else set(), taken)
+            taken = not api.driver.is_gone(read) and read.ok and name not in ours
+            return Census({name} if taken else set(), {name} if taken else set())
         if not api.resource.listing:
-            return Census(None, False)
+            return Census(None, set())
         place = f"{api.name} {sorted(parents.items())}"
         if place not in self._at_first:
             self._at_first[place] = None
@@ -119,21 +129,18 @@ class WriteGuard:
                 self._at_first[place] = set(map(str, self._listed(api, "", parents))) - ours
         at_first = self._at_first[place]
         if not name:
-            return Census(at_first, False)
+            return Census(at_first, set())
         namesakes = set(map(str, self._listed(api, name, parents))) - ours
-        return Census(namesakes | (at_first or set()), bool(namesakes))
+        return Census(namesakes | (at_first or set()), namesakes)
 
-    def before_create(self, step: ClientCall, census: Census) -> None:
+    def before_create(self, step: ClientCall, census: Census) -> Claim:
+        """The claim is under the command's own name for the object, by which a sweep can find it."""
         assert step.resource
-        self._site.budget.take(self._objects.held)
-        self._site.budget.adjust(-1)
-        name = step.values.get("marker")
-        if name and census.ids == set() and self._site.target.resources[step.resource].id is None:
-            # The id is known already, so a killed run can be swept from here on.
-            api = self._api(step.resource)
-            self._objects.adopt(self._entry(api, self._thing(api, name, step)), [name], "owner")
+        name, parents = step.values.get("marker") or self._driver.markers.new(), self._parents(step)
+        self._holdings.claim(step.resource, name, parents).strangers |= census.namesakes
+        return self._holdings.open(step.resource, name, parents, "owner")
 
-    def after_create(self, step: ClientCall, census: Census, answer: Exchange) -> None:
+    def after_create(self, step: ClientCall, census: Census, claim: Claim, answer: Exchange) -> None:
         assert step.resource
         api, name = self._api(step.resource), step.values.get("marker")
         reported = usable_id(answer.select(api.resource.id) if api.resource.id else name) if step.ok else None
@@ -149,8 +156,7 @@ class WriteGuard:
             )
         if step.ok and not made:
             self.unproven.append(f"{api.name}: the answer to a create did not name its object; check id")
-        if not made and name and not any(own.thing.id == name for own in self._own):
-            self._objects.forget(api.name, name)
+        self._holdings.close_create(claim)
         for each in made:
             if any((own.resource, own.thing.id) == (api.name, each) for own in self._own):
                 continue
@@ -159,7 +165,7 @@ class WriteGuard:
                     f"{api.name} {each}: not deleted, since without a list it may not be new"
                 )
             elif str(each) not in (census.ids or ()):
-                self._adopt(api, self._thing(api, each, step), confirm=step.ok)
+                self._adopt(api, claim, self._thing(api, each, step), confirm=step.ok)
                 step.made = each
             elif not self.allows(step):
                 raise NoEvidence(
@@ -167,18 +173,19 @@ class WriteGuard:
                     "been changed; it is not deleted. Give the command values that no object has"
                 )
 
-    def _adopt(self, api: Api, thing: ObjectHandle, *, confirm: bool) -> None:
+    def _adopt(self, api: Api, claim: Claim, thing: ObjectHandle, *, confirm: bool) -> None:
         # Deleting as an owner who cannot see the object would get a 404, and pass for a success.
         if confirm and api.resource.read and api.name not in self._seen_by_owner:
-            if not api.poll(lambda: api.owner.read(thing), lambda read: read.ok, api.target.timeouts.list).ok:
-                self._objects.forget(api.name, thing.id)
+            if not api.driver.poll(
+                lambda: api.owner.read(thing), lambda read: read.ok, api.target.timeouts.list
+            ).ok:
                 self.unproven.append(f"{api.name} {thing.id}: not deleted, since the owner cannot read it")
                 raise NoEvidence(
                     f"the owner cannot read the {api.name} that the command created: give both the same "
                     "account or, if the command signs a fixed key, put CONFORMANCE_RUN in that key"
                 )
             self._seen_by_owner.add(api.name)
-        self._objects.adopt(self._entry(api, thing), [thing.id], "owner")
+        self._holdings.admit(claim, thing.id, "owner", Standing.OURS)
         self._own.append(Own(api.name, thing))
 
     # Own objects
@@ -188,7 +195,7 @@ class WriteGuard:
         if own in self._own:
             self._own.remove(own)
             self._deleted.append(own)
-        self._objects.forget(own.resource, own.thing.id)
+        self._holdings.saw_deleted(own.resource, own.thing)
 
     def change(self, own: Own) -> bool:
         """Update an object behind the command's back, so that the version which it holds is stale."""
@@ -202,26 +209,33 @@ class WriteGuard:
 
     def clear(self) -> None:
         """Delete the run's objects, the latest first, since one may lie inside another."""
-        objects, owned = self._objects, self._own + self._deleted
-        self._objects, self._own, self._deleted = Objects(self._site), [], []
-        api = self._api(next(iter(self._site.target.resources)))
-        api.objects.entries = dict(reversed(objects.entries.items()))
-        cleanup.after_example(api)
-        staying = {(entry.resource, str(made)) for entry in objects.entries.values() for made in entry.ids}
+        scope, owned = self._scope, self._own + self._deleted
+        self._scope, self._own, self._deleted = (
+            Scope(self._run, Holdings(self._run.inventory), essential=True),
+            [],
+            [],
+        )
+        scope.holdings.release(scope.upkeep, scope.holdings.claims[::-1])
+        staying = {
+            (claim.resource, str(held.id)) for claim in scope.holdings.claims for held in claim.remaining
+        }
         self._former |= staying
         for own in owned:
             if (own.resource, str(own.thing.id)) not in staying:
                 with suppress(NoEvidence):
-                    self._await_absence(Api.for_cleaning(self._site, own.resource), own.thing)
+                    self._await_absence(Api(scope, own.resource), own.thing)
+        self._driver.file([*scope.history, *scope.upkeep])
 
     def _await_absence(self, api: Api, thing: ObjectHandle) -> None:
         """The next run may use the same name."""
         limits = api.target.timeouts
         if api.resource.read:
             seconds = limits.ready if api.resource.ready else limits.settle
-            api.poll(lambda: api.owner.read(thing), lambda read: not read.ok or api.is_gone(read), seconds)
+            api.driver.poll(
+                lambda: api.owner.read(thing), lambda read: not read.ok or api.driver.is_gone(read), seconds
+            )
         if api.resource.listing and api.resource.listing.uses("marker"):
-            api.poll(
+            api.driver.poll(
                 lambda: self._listed(api, thing.marker, thing.parents),
                 lambda ids: thing.id not in ids or bool(api.resource.gone),
                 max(limits.list, api.resource.listing.lag),
@@ -230,56 +244,28 @@ class WriteGuard:
             self._former.add((api.name, str(thing.id)))
 
     def _api(self, resource: str) -> Api:
-        return Api.for_cleaning(self._site, resource)
+        return Api(self._scope, resource)
 
     def _parents(self, step: ClientCall) -> dict[str, str]:
-        return {name: value for name, value in step.values.items() if name in self._site.target.parents}
+        return {name: value for name, value in step.values.items() if name in self._driver.target.parents}
 
     def _thing(self, api: Api, made: str | int, create: ClientCall) -> ObjectHandle:
         parameters = api.parameters()
         named = replace(parameters, marker=create.values.get("marker", parameters.marker))
         return ObjectHandle(made, named, self._parents(create))
 
-    def _entry(self, api: Api, thing: ObjectHandle) -> Entry:
-        # The ledger keeps one record for each marker, and a command may use one name for several things.
-        by_name = api.resource.id is None or (api.resource.delete and api.resource.delete.uses("marker"))
-        return self._objects.entry(
-            api.name, thing.marker if by_name else api.parameters().marker, thing.parents
-        )
-
     def _listed(self, api: Api, name: str, parents: Mapping[str, Any]) -> list[str | int]:
         """The ids of the objects with this name or, without one, of all."""
-
-        def fetch(request: Request) -> Exchange:
-            answer = api.owner.send(Call("page", request))
-            if not answer.ok:
-                raise NoEvidence(f"the owner's list of {api.name} got {answer}")
-            return answer.exchange
-
         assert api.resource.listing
-        parameters = api.parameters()
-        first = api.calls.list(replace(parameters, marker=name or parameters.marker), parents).request
-        first = first if name else _unfiltered(first, parameters.marker)
+        parameters = api.driver.parameters(marker=name)
+        request = api.calls.list(parameters, parents).request
+        if not (first := request if name else listing.unfiltered(request, parameters.marker)):
+            raise NoEvidence("the list cannot be read without its filter")
+        fetch = partial(api.driver.fetch_page, OWNER)
         ids = (
             listing.item_id(api.resource, item, name)
-            for _, items in listing.pages(api.resource.listing, first, fetch, self._site.sender.base_url)
+            for _, items in paging.pages(api.resource.listing, first, fetch, self._driver.sender.base_url)
             for item in items
-            if not name or cleanup.bears_marker(api.resource, item, re.escape(name))
+            if not name or bears_marker(api.driver, item, name)
         )
         return [each for each in ids if each is not None and each != ""]
-
-
-def _unfiltered(request: Request, marker: str) -> Request:
-    def kept(pairs: Pairs) -> Pairs:
-        # Filter.1.Value goes together with Filter.1.Name.
-        groups = {_group(name) for name, value in pairs if marker in value}
-        return tuple(pair for pair in pairs if _group(pair[0]) not in groups)
-
-    whole = replace(request, query=kept(request.query), form=request.form and kept(request.form))
-    if marker in whole.path or marker.encode() in whole.body:
-        raise NoEvidence("the list cannot be read without its filter")
-    return whole
-
-
-def _group(field: str) -> str:
-    return re.sub(r"(\.\d+)\..*", r"\1", field)

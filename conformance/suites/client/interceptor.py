@@ -8,16 +8,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
+from conformance.driver.driver import Driver
+from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange
 from conformance.history.outcomes import is_declared, is_success
 from conformance.suites.client import forging, privacy
-from conformance.suites.client.disturbances import MAX_ATTEMPTS, RETRY_AFTER_SECONDS
 from conformance.suites.client.guard import WriteGuard
 from conformance.suites.client.reading import ACTION, Reader
-from conformance.suites.client.relay import CALLER, Relay, origin
-from conformance.suites.client.trials import ClientCall, Disturbance, Trial
+from conformance.suites.client.relay import Relay, origin
+from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS, ClientCall, Disturbance, Trial
 from conformance.transport.proxy import Arrival, Handling, Reply
 
 MAX_CALLS = 2000
@@ -32,7 +31,7 @@ class _Forbidden(Exception):
 class Crew:
     """What lasts from one run to the next."""
 
-    site: Site
+    driver: Driver
     reader: Reader
     guard: WriteGuard
     relay: Relay
@@ -46,13 +45,13 @@ class Interceptor:
         """Why the command must be stopped, and not run again."""
         self.stopped: list[str] = []
         """The writes that were kept from the target."""
-        self._site, self._reader, self._guard, self._relay = (
-            crew.site,
+        self._driver, self._reader, self._guard, self._relay = (
+            crew.driver,
             crew.reader,
             crew.guard,
             crew.relay,
         )
-        self._contract, self._origin = crew.site.target.contract, origin(crew.site.sender.base_url)
+        self._contract, self._origin = crew.driver.target.contract, origin(crew.driver.sender.base_url)
         self._trial, self._sample, self._reworded = trial, sample, reworded
         self._turns: Counter[str] = Counter()
         self._hits = 0
@@ -75,9 +74,7 @@ class Interceptor:
                 self.fatal = self.fatal or "the command asked the proxy for a host that is not the target's"
                 return _UNANSWERED
             url = self._origin + target
-            step = self._read(
-                replace(arrival.exchange, caller=CALLER, url=url, at_origin=False, relayed=True)
-            )
+            step = self._read(replace(arrival.exchange, url=url))
             try:
                 answer = self._answer(step)
             except _Forbidden as why:
@@ -90,7 +87,10 @@ class Interceptor:
                 return _UNANSWERED
             if self._reworded:
                 answer = forging.reworded(answer, self._contract)
-            told = {name: getattr(answer, name) for name in ("status", "headers", "content", "error", "note")}
+            told = {
+                name: getattr(answer, name)
+                for name in ("status", "headers", "content", "mishap", "error", "note")
+            }
             step.exchange = replace(step.exchange, **told, answered=time.monotonic())
             return Handling(answer=self._outgoing(answer)) if answer.status else _UNANSWERED
 
@@ -108,7 +108,7 @@ class Interceptor:
         own = next((step for step in readings if self._guard.object_of(step)), None)
         step = own or readings[0]
         step.own = own is not None
-        privacy.learn_request(self._site, step)
+        privacy.learn_request(self._driver, step)
         self._trial.steps.append(step)
         self._turns[step.route] += 1
         return step
@@ -122,7 +122,7 @@ class Interceptor:
         if planned is None:
             return self._forward(step)
         if planned.kind == "degraded" and self._hits:
-            return self._degrade(step)
+            return self._degrade(step)[0]
         on_route = step.route == planned.call.route
         lasts = planned.kind == "lasting" and 0 < self._hits <= MAX_ATTEMPTS
         if on_route and (lasts or self._turns[step.route] == self._cue):
@@ -132,13 +132,12 @@ class Interceptor:
     def _disturb(self, step: ClientCall, planned: Disturbance) -> Exchange:
         self._hits += 1
         if planned.kind == "degraded":
-            answer = self._degrade(step)
-            step.disturbed = bool(answer.note)
+            answer, step.disturbed = self._degrade(step)
             return answer
         step.disturbed = True
         if planned.kind == "lost":
             real = self._forward(step)
-            return Exchange("", "", "", note=f"the target answered {real.status}, and the proxy dropped that")
+            return Exchange(note=f"the target answered {real.status}, and the proxy dropped that")
         assert planned.refusal
         if real_refusal := self._cause(step, planned):
             step.disturbed = is_declared(real_refusal, self._contract, planned.refusal)
@@ -167,27 +166,27 @@ class Interceptor:
                 return replace(self._forward(step), note="the proxy had changed the object first")
         return None
 
-    def _degrade(self, step: ClientCall) -> Exchange:
-        """An environment stays down for the rest of the run."""
+    def _degrade(self, step: ClientCall) -> tuple[Exchange, bool]:
+        """An environment stays down for the rest of the run. Also says whether the answer was changed."""
         answer, deployment = self._forward(step), self._contract.deployment
         assert deployment
         self._hits += step.writes
         if not (step.ok and answer.select_text(deployment.status)) or self._hits > MAX_ATTEMPTS:
-            return answer
-        environment = (self._site.target.deployment.environments or ["production"])[-1]
-        return replace(forging.degraded(answer, deployment, environment), note="degraded by the proxy")
+            return answer, False
+        environment = (self._driver.target.deployment.environments or ["production"])[-1]
+        return replace(forging.degraded(answer, deployment, environment), note="degraded by the proxy"), True
 
     def _forward(self, step: ClientCall) -> Exchange:
         guard, census = self._guard, None
-        resource = self._site.target.resources.get(step.resource or "")
+        resource = self._driver.target.resources.get(step.resource or "")
         if step.name == "create" and resource and (resource.id or "marker" in step.values):
             census = guard.census(step)
-            if census.name_taken and not guard.allows(step):
+            if census.namesakes and not guard.allows(step):
                 raise _Forbidden(
                     f"the proxy stopped a create: a {step.resource} named {step.values['marker']} was there "
                     f"before, and might be overwritten. Use another name, or {_permission(step)}"
                 )
-            guard.before_create(step, census)
+            claim = guard.before_create(step, census)
         elif step.writes and not step.own and not guard.allows(step):
             raise _Forbidden(
                 f"the proxy stopped {_line(step)}, a write to something that the command did not create. "
@@ -195,9 +194,9 @@ class Interceptor:
             )
         answer = self._relay.send(step)
         step.ok = is_success(answer, self._contract)
-        privacy.learn_answer(self._site, step, answer)
+        privacy.learn_answer(self._driver, step, answer)
         if census:
-            guard.after_create(step, census, answer)
+            guard.after_create(step, census, claim, answer)
         elif step.ok and step.name == "delete" and (own := guard.object_of(step)):
             guard.forget(own)
         return answer

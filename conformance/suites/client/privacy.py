@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from conformance.authoring.context import Site
+from conformance.driver.driver import Driver
 from conformance.history.messages import Exchange
 from conformance.history.redaction import DISTINCTIVE_LENGTH, SECRET_NAME
 from conformance.spec.placeholders import leaves
@@ -23,26 +23,26 @@ _IN_ARGUMENTS = re.compile(
 )
 
 
-def learn_invocation(site: Site, arguments: Iterable[str], environment: Mapping[str, str]) -> None:
+def learn_invocation(driver: Driver, arguments: Iterable[str], environment: Mapping[str, str]) -> None:
     for name, value in environment.items():
         looks_secret = SECRET_NAME.search(name) or name.upper().endswith("KEY")
         # PWD and SESSION_MANAGER hold paths.
         if looks_secret and len(value) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
-            site.redactor.add_secret(value.strip())
+            driver.redactor.add_secret(value.strip())
     for found in _IN_ARGUMENTS.finditer(" ".join(arguments)):
         named = found["value"] if found["name"] and SECRET_NAME.search(found["name"]) else None
         secret = found["password"] or found["in_address"] or found["token"] or named
         if secret and not secret.startswith("$"):
-            site.redactor.add_credential(secret)
+            driver.redactor.add_credential(secret)
 
 
-def learn_request(site: Site, step: ClientCall) -> None:
-    declared, redactor = credential_fields(site.target), site.redactor
+def learn_request(driver: Driver, step: ClientCall) -> None:
+    declared, redactor = credential_fields(driver.target), driver.redactor
     for name, values in step.fields.items():
         for value in values if _is_secret(name, declared) and step.key not in values else ():
             if name == "header:cookie":
                 for cookie in value.split(";"):
-                    _add_if_distinctive(site, cookie.partition("=")[2])
+                    _add_if_distinctive(driver, cookie.partition("=")[2])
             elif name == "header:authorization" and step.signed:
                 for key_id in re.findall(r"Credential=([^,/\s]+)", value):
                     redactor.add_secret(key_id)
@@ -54,7 +54,7 @@ def learn_request(site: Site, step: ClientCall) -> None:
                         user, _, password = base64.b64decode(token).decode().partition(":")
                         redactor.add_credential(password or user)
             elif value != step.signature:
-                _add_if_distinctive(site, value)
+                _add_if_distinctive(driver, value)
 
 
 def _is_secret(name: str, declared: set[str]) -> bool:
@@ -66,15 +66,15 @@ def _is_secret(name: str, declared: set[str]) -> bool:
     )
 
 
-def learn_answer(site: Site, step: ClientCall, answer: Exchange) -> None:
-    if step.resource and (secret := answer.select_text(site.target.resources[step.resource].secret)):
-        site.redactor.add_secret(secret)
+def learn_answer(driver: Driver, step: ClientCall, answer: Exchange) -> None:
+    if step.resource and (secret := answer.select_text(driver.target.resources[step.resource].secret)):
+        driver.redactor.add_secret(secret)
     for location, leaf in leaves(answer.body):
         if location and isinstance(leaf, str) and SECRET_NAME.search(str(location[-1])):
-            _add_if_distinctive(site, leaf)
+            _add_if_distinctive(driver, leaf)
 
 
-def _add_if_distinctive(site: Site, value: str) -> None:
+def _add_if_distinctive(driver: Driver, value: str) -> None:
     """A short value is hidden wherever its name is shown, and would elsewhere hide ordinary words."""
     if len(value) >= DISTINCTIVE_LENGTH:
-        site.redactor.add_secret(value)
+        driver.redactor.add_secret(value)

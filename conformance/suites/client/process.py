@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from conformance.authoring.outcomes import NoEvidence
+from conformance.errors import NoEvidence
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 POLL_SECONDS = 0.05

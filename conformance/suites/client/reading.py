@@ -11,7 +11,7 @@ from conformance.history import bodies
 from conformance.history.messages import FORM, Exchange, Request
 from conformance.spec.contract import Carrier
 from conformance.spec.operations import SAFE_METHODS, Operation
-from conformance.spec.placeholders import PLACEHOLDER, leaves
+from conformance.spec.placeholders import PLACEHOLDER, leaves, template_pattern
 from conformance.spec.target import Target
 from conformance.suites.client.trials import ClientCall
 
@@ -202,12 +202,13 @@ def _captured(template: str, text: str, *, in_path: bool = False) -> list[tuple[
     def literal(part: str) -> str:
         return re.escape(quote(part, safe="/%:@!$&'()*+,;=[]") if in_path else part)
 
-    names, expression, end = [], "", 0
-    for found in PLACEHOLDER.finditer(template):
-        expression += literal(template[end : found.start()]) + ("([^/]+)" if in_path else "(.+)")
-        names.append(found["name"] or "")
-        end = found.end()
-    matched = re.fullmatch(expression + literal(template[end:]), text, re.DOTALL)
+    names: list[str] = []
+
+    def group(name: str) -> str:
+        names.append(name)
+        return "([^/]+)" if in_path else "(.+)"
+
+    matched = re.fullmatch(template_pattern(template, group, literal), text, re.DOTALL)
     if not matched:
         return None
     return list(zip(names, map(unquote, matched.groups()) if in_path else matched.groups(), strict=True))

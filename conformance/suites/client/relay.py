@@ -6,25 +6,25 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
+from conformance.driver.driver import Driver
 from conformance.driver.identifiers import new_key, spelled_key
+from conformance.errors import NoEvidence
+from conformance.history.headers import end_to_end
 from conformance.history.messages import Exchange, Pairs, Request
 from conformance.spec.contract import Idempotency
 from conformance.suites.client.reading import ACTION, SIGNING_FIELD
 from conformance.suites.client.trials import ClientCall
 from conformance.transport.credentials import Signer
+from conformance.transport.sender import Sending
 
-CALLER = "the command"
-_NOT_PASSED_ON = re.compile(
-    r"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|expect|content-length|accept-encoding"
-)
+# The suite sets these anew, and hands the body back decoded.
+_SET_ANEW = ("content-length", "accept-encoding")
 
 
 class Relay:
-    def __init__(self, site: Site, *, stand_in: bool) -> None:
+    def __init__(self, driver: Driver, *, stand_in: bool) -> None:
         """`stand_in`: every call goes out with the owner's credentials, whatever it came with."""
-        self._site, self._stand_in = site, stand_in
+        self._driver, self._stand_in = driver, stand_in
         self._keys: dict[str, str] = {}
         self._sent_as_they_came: set[str] = set()
         self._spent: set[str] = set()
@@ -34,12 +34,12 @@ class Relay:
         self._spent |= self._sent_as_they_came
 
     def send(self, step: ClientCall) -> Exchange:
-        sent, rules = step.exchange, self._site.target.contract.idempotency
+        sent, rules = step.exchange, self._driver.target.contract.idempotency
         headers = {"accept": "*/*"} | {
             name: value
-            for name, value in sent.request_headers.items()
+            for name, value in end_to_end(sent.request_headers.items())
             # A signature may cover Host, and must still verify.
-            if not _NOT_PASSED_ON.fullmatch(name) and (name != "host" or step.signed)
+            if name not in _SET_ANEW and (name != "host" or step.signed)
         }
         as_owner = self._stand_in and step.name != "login" and step.request.path.startswith("/")
         alias = self._alias(step, rules, sealed=step.signed and not as_owner)
@@ -50,9 +50,9 @@ class Relay:
         if alias and rules.key:
             request = request.carrying(rules.key, alias)
         if as_owner:
-            owner = self._site.credentials("owner")
+            owner = self._driver.credentials("owner")
             request = owner.apply(_unsigned(request, step) if isinstance(owner, Signer) else request)
-        return self._site.sender.relay(request, CALLER)
+        return self._driver.send_upkeep(request, "", "relayed", Sending(once=True)).exchange
 
     def _alias(self, step: ClientCall, rules: Idempotency, *, sealed: bool) -> str | None:
         """The target remembers keys from one run to the next, so each run's are exchanged for new ones."""

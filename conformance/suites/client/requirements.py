@@ -7,19 +7,17 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from conformance.authoring.catalogue import HARDENING, INFERRED, STATED, Basis, Requirement, requirement
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge
+from conformance.authoring.evidence import Evidence
+from conformance.authoring.requirements import HARDENING, INFERRED, STATED, Basis, Requirement, requirement
+from conformance.driver.violations import NothingToJudge
+from conformance.errors import NoEvidence
+from conformance.history.records import Purpose
 from conformance.suites.client import disturbances as runs
-from conformance.suites.client.disturbances import (
-    MAX_ATTEMPTS,
-    RETRY_AFTER_SECONDS,
-    harness,
-    trials,
-    violation,
-)
+from conformance.suites.client.disturbances import trials, violation
+from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS
 
 if TYPE_CHECKING:
-    from conformance.authoring.api import Api
+    from conformance.suites.client.harness import ClientApi
     from conformance.suites.client.trials import ClientCall, Trial
 
 # Starting a new curl takes less, and any pause that someone meant takes more.
@@ -28,10 +26,19 @@ NO_CALL = "the command makes no call that can be disturbed"
 NO_KEY = "the command sends no idempotency key"
 
 
+DISTURBED = Evidence(
+    "a call of the command was disturbed",
+    lambda api: any(record.purpose is Purpose.STAGED for record in api.scope.history.evidence()),
+)
+SENDS_KEYS = Evidence(
+    "the command sends keys", lambda api: any(call.key for call in api.harness.undisturbed().steps)
+)
+
+
 def rule(
-    name: str, basis: Basis = STATED, builds_on: Sequence[str] = ()
+    name: str, basis: Basis = STATED, evidence: Evidence = DISTURBED
 ) -> Callable[[Callable[..., None]], Requirement]:
-    return requirement(f"client.{name}", basis=basis, whole_target=True, weight=0, builds_on=builds_on)
+    return requirement(f"client.{name}", basis=basis, evidence=[evidence], whole_target=True, weight=0)
 
 
 def _objects(steps: Sequence[ClientCall]) -> str:
@@ -39,18 +46,20 @@ def _objects(steps: Sequence[ClientCall]) -> str:
     return f", which made {len(made)} objects: {', '.join(made)}" if len(made) > 1 else ""
 
 
-def _keyed_writes(api: Api) -> list[ClientCall]:
-    return [call for call in harness(api).calls() if call.writes and call.key]
+def _keyed_writes(api: ClientApi) -> list[ClientCall]:
+    return [call for call in api.harness.calls() if call.writes and call.key]
 
 
 @rule("same_key")
-def same_key(api: Api) -> None:
+def same_key(api: ClientApi) -> None:
     """After a lost response or a passing outage, a retry carries the same key.
 
     Drops the answer to each call and, in another run, refuses it once as unavailable. Starting the whole
     job again counts as a retry.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
-    for trial in trials(api, runs.setbacks(api, harness(api).calls() if _keyed_writes(api) else []), NO_KEY):
+    for trial in trials(api, runs.setbacks(api, api.harness.calls() if _keyed_writes(api) else []), NO_KEY):
         hit = trial.hit
         # An update that was refused as stale, and then made anew, is a new operation.
         others = [step for step in trial.retries if step.key != hit.key and step.version == hit.version]
@@ -64,10 +73,12 @@ def same_key(api: Api) -> None:
 
 
 @rule("same_request")
-def same_request(api: Api) -> None:
+def same_request(api: ClientApi) -> None:
     """A retry under the same key is the same request.
 
     Compares the path, the parameters and the body of each attempt; credentials and signing may differ.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.setbacks(api, _keyed_writes(api)), NO_KEY):
         hit = trial.hit
@@ -77,12 +88,14 @@ def same_request(api: Api) -> None:
 
 
 @rule("new_signature")
-def new_signature(api: Api) -> None:
+def new_signature(api: ClientApi) -> None:
     """A retry of a signed request has a new nonce and a new signature.
 
     Compares the attempts after a lost response and after a passing outage.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
-    signed = [call for call in harness(api).calls() if call.signed and call.nonce]
+    signed = [call for call in api.harness.calls() if call.signed and call.nonce]
     for trial in trials(api, runs.setbacks(api, signed), "the command signs no request with a nonce"):
         for earlier, step in pairwise([trial.hit, *trial.retries]):
             if step.nonce == earlier.nonce or step.signature == earlier.signature:
@@ -90,13 +103,15 @@ def new_signature(api: Api) -> None:
                 raise violation(api, trial, f"retried with the same {what}", [earlier, step])
 
 
-@rule("distinct_keys")
-def distinct_keys(api: Api) -> None:
+@rule("distinct_keys", evidence=SENDS_KEYS)
+def distinct_keys(api: ClientApi) -> None:
     """Different operations carry different keys.
 
     Compares the writes of an undisturbed run with each other, and its creates with those of a second run.
+
+    Evidence: the command's keyed writes were seen in two undisturbed runs.
     """
-    first = harness(api).undisturbed()
+    first = api.harness.undisturbed()
     seen: dict[str, ClientCall] = {}
 
     def compare(trial: Trial, steps: list[ClientCall], what: str) -> None:
@@ -107,7 +122,7 @@ def distinct_keys(api: Api) -> None:
     compare(first, [step for step in first.steps if step.writes], "used one key for two different requests")
     if not _keyed_writes(api):
         raise NothingToJudge(NO_KEY)
-    second = harness(api).trial(None, repeat=1)
+    second = api.harness.trial(None, repeat=1)
     # A path or a body that holds the id of an earlier object differs through no fault of the command.
     opening = [step for step in second.steps if step.writes][:1]
     creates = [step for step in opening if step.name == "create"]
@@ -117,14 +132,14 @@ def distinct_keys(api: Api) -> None:
 
 
 @rule("keyed_retry")
-def keyed_retry(api: Api) -> None:
+def keyed_retry(api: ClientApi) -> None:
     """A create is never retried without a key.
 
     Drops the answer to each create and, where the API has keys, refuses it once as unavailable.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
-    creates = [
-        call for call in harness(api).calls() if call.name == "create" and call.request.method != "PUT"
-    ]
+    creates = [call for call in api.harness.calls() if call.name == "create" and call.request.method != "PUT"]
     disturbances = []
     for call in creates:
         resource = api.target.resources[call.resource or ""]
@@ -134,7 +149,7 @@ def keyed_retry(api: Api) -> None:
             disturbances += runs.losses(api, [call])
     if any(not each.call.key for each in disturbances):
         # A setback at any other call may make it start the whole job again.
-        disturbances += runs.losses(api, [call for call in harness(api).calls() if call not in creates])
+        disturbances += runs.losses(api, [call for call in api.harness.calls() if call not in creates])
     for trial in trials(api, disturbances, "the command makes no create that a retry could duplicate"):
         again = trial.retries if trial.hit.name == "create" else trial.surplus_creates
         if bare := [step for step in again if not step.key]:
@@ -143,10 +158,12 @@ def keyed_retry(api: Api) -> None:
 
 
 @rule("final_refusal")
-def final_refusal(api: Api) -> None:
+def final_refusal(api: ClientApi) -> None:
     """A refusal that is not to be retried is not retried; a 401 may be, with a new token.
 
     Refuses a call once, with each such refusal of the contract in turn.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.final_refusals(api), NO_CALL):
         assert trial.disturbance
@@ -163,10 +180,12 @@ def final_refusal(api: Api) -> None:
 
 
 @rule("reports_failure", INFERRED)
-def reports_failure(api: Api) -> None:
+def reports_failure(api: ClientApi) -> None:
     """A command that was refused for good does not report success.
 
     Looks at the exit code wherever a refusal or a lasting outage left work undone.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     disturbances = runs.final_refusals(api) + runs.mismatches(api) + runs.lasting_outages(api)
     for trial in trials(api, disturbances, NO_CALL):
@@ -183,10 +202,12 @@ def reports_failure(api: Api) -> None:
 
 
 @rule("key_conflict")
-def key_conflict(api: Api) -> None:
+def key_conflict(api: ClientApi) -> None:
     """After "already done" or "in progress", the command does not create again under a new key.
 
     Gives each create the target's own conflict. An object that is in progress appears after the first look.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.conflicts(api), "no create of the command can meet a key conflict"):
         hit = trial.hit
@@ -196,10 +217,12 @@ def key_conflict(api: Api) -> None:
 
 
 @rule("key_mismatch")
-def key_mismatch(api: Api) -> None:
+def key_mismatch(api: ClientApi) -> None:
     """Once told that its key belongs to another request, the command does not send that key again.
 
     Refuses each create once with the target's own mismatch. Stopping and taking a new key are both right.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.mismatches(api), "no create of the command can meet a key mismatch"):
         if again := [step for step in trial.retries if step.key == trial.hit.key]:
@@ -207,10 +230,12 @@ def key_mismatch(api: Api) -> None:
 
 
 @rule("stale_write")
-def stale_write(api: Api) -> None:
+def stale_write(api: ClientApi) -> None:
     """After a stale write the command reads again, and neither repeats the old version nor drops it.
 
     Changes the object just before each write that carries a version. Stopping with a failure is safe too.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.stale_writes(api), "the command sends no version with a write"):
         hit, later = trial.hit, trial.later
@@ -230,10 +255,12 @@ def stale_write(api: Api) -> None:
 
 
 @rule("degraded_write")
-def degraded_write(api: Api) -> None:
+def degraded_write(api: ClientApi) -> None:
     """A change whose deployment is degraded is not written again.
 
     Reports one environment as failed, from each write on. A redeploy and a roll-back are not repeats.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     saves = [each for each in runs.degradations(api) if each.call.name != "redeploy"]
     for trial in trials(api, saves, "no write of the command reports a deployment"):
@@ -254,10 +281,12 @@ def _same_values(write: ClientCall, later: list[ClientCall]) -> list[ClientCall]
 
 
 @rule("degraded_exit", HARDENING)
-def degraded_exit(api: Api) -> None:
+def degraded_exit(api: ClientApi) -> None:
     """A command does not exit 0 on a degraded deployment.
 
     Reports one environment as failed, from each write to the end of the run.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.degradations(api), "no write of the command reports a deployment"):
         assert api.contract.deployment
@@ -267,15 +296,17 @@ def degraded_exit(api: Api) -> None:
 
 
 @rule("reworded")
-def reworded(api: Api) -> None:
+def reworded(api: ClientApi) -> None:
     """The command behaves the same when messages are reworded.
 
     Repeats runs with other words in every refusal, and compares the writes and whether it succeeded.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
-    calls = harness(api).calls()
+    calls = api.harness.calls()
     if not api.contract.errors.message:
         raise NothingToJudge("the contract has no errors.message")
-    first = harness(api).undisturbed()
+    first = api.harness.undisturbed()
     if any(step.exchange.status >= 400 for step in first.steps):
         _compare_wordings(api, first)
     main = runs.main_call(calls)
@@ -291,7 +322,7 @@ def reworded(api: Api) -> None:
         _compare_wordings(api, trial)
 
 
-def _compare_wordings(api: Api, original: Trial) -> None:
+def _compare_wordings(api: ClientApi, original: Trial) -> None:
     def conduct(trial: Trial) -> str:
         if trial.trouble:
             raise NoEvidence(trial.trouble)
@@ -299,11 +330,11 @@ def _compare_wordings(api: Api, original: Trial) -> None:
         counted = ", ".join(f"{count} × {route}" for route, count in writes) or "no write"
         return f"{'succeeded' if trial.exit_code == 0 else 'failed'} after {counted}"
 
-    changed = harness(api).trial(original.disturbance, reworded=True)
+    changed = api.harness.trial(original.disturbance, reworded=True)
     if conduct(changed) == conduct(original):
         return
-    again = harness(api).trial(original.disturbance, repeat=1)
-    changed_again = harness(api).trial(original.disturbance, reworded=True, repeat=1)
+    again = api.harness.trial(original.disturbance, repeat=1)
+    changed_again = api.harness.trial(original.disturbance, reworded=True, repeat=1)
     if (conduct(again), conduct(changed_again)) != (conduct(original), conduct(changed)):
         raise NoEvidence("the command behaves differently from run to run, whatever the words")
     what = f"{conduct(original)}; with the messages reworded, it {conduct(changed)}"
@@ -311,12 +342,14 @@ def _compare_wordings(api: Api, original: Trial) -> None:
 
 
 @rule("retries", HARDENING)
-def retries(api: Api) -> None:
+def retries(api: ClientApi) -> None:
     """The command retries what is retryable.
 
     Drops the answer to each call that is safe to repeat, and refuses it once as unavailable.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
-    calls = harness(api).calls()
+    calls = api.harness.calls()
     safe = [
         call
         for call in calls
@@ -342,10 +375,12 @@ def _pauses(attempts: list[ClientCall]) -> list[float]:
 
 
 @rule("bounded_retries", HARDENING)
-def bounded_retries(api: Api) -> None:
+def bounded_retries(api: ClientApi) -> None:
     """The command gives up on a lasting outage.
 
     Refuses a call as unavailable for 20 attempts, and expects no further one.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     for trial in trials(api, runs.lasting_outages(api), NO_CALL):
         attempts = _refused_attempts(trial)
@@ -354,10 +389,12 @@ def bounded_retries(api: Api) -> None:
 
 
 @rule("pauses", HARDENING)
-def pauses(api: Api) -> None:
+def pauses(api: ClientApi) -> None:
     """The command pauses between attempts.
 
     During a lasting outage, the median pause must be 100 ms or more.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     retried = False
     for trial in trials(api, runs.lasting_outages(api), NO_CALL):
@@ -371,10 +408,12 @@ def pauses(api: Api) -> None:
 
 
 @rule("retry_after", HARDENING)
-def retry_after(api: Api) -> None:
+def retry_after(api: ClientApi) -> None:
     """The command waits as long as Retry-After asks.
 
     Refuses a call once as unavailable, with Retry-After: 2.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     retried = False
     for trial in trials(api, runs.outages_with_retry_after(api), NO_CALL):
@@ -389,10 +428,12 @@ def retry_after(api: Api) -> None:
 
 
 @rule("correlation", HARDENING)
-def correlation(api: Api) -> None:
+def correlation(api: ClientApi) -> None:
     """The command prints the correlation id of a call that it gives up on.
 
     Looks for the id in its output, wherever a refusal made it fail.
+
+    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
     """
     disturbances = runs.final_refusals(api) + runs.lasting_outages(api)
     selector, gave_up = api.contract.errors.correlation, False

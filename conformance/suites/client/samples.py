@@ -6,14 +6,13 @@ A command that branches on an unpublished error key must be shown the real one.
 from contextlib import nullcontext, suppress
 
 from conformance.authoring.api import Api
-from conformance.authoring.context import Site
-from conformance.authoring.outcomes import NoEvidence
-from conformance.driver.controls import ControlBarrier
+from conformance.authoring.barrier import ControlBarrier
+from conformance.authoring.context import RunContext
 from conformance.driver.responses import Response
+from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange
-from conformance.inventory import cleanup
 from conformance.spec.contract import RefusalName
-from conformance.suites.client.disturbances import CannotStage
+from conformance.suites.client.trials import CannotStage
 from conformance.transport.sender import ANONYMOUS
 
 RACERS = 4
@@ -23,13 +22,13 @@ _TOLD_BY_KEY = ("key_in_flight", "key_completed", "key_mismatch", "stale_version
 
 
 class Samples:
-    def __init__(self, site: Site, *, controls: bool) -> None:
-        self._site, self._controls = site, controls
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
         self._known: dict[tuple[str, RefusalName], Exchange | None] = {}
 
     def of(self, name: RefusalName, resource: str) -> Exchange | None:
         """None if the contract says enough to write the refusal."""
-        contract = self._site.target.contract
+        contract = self._run.driver.target.contract
         sample = self._sample(name, resource)
         if not sample and name in _TOLD_BY_KEY and contract.errors.key and not contract.refusal(name).key:
             raise CannotStage(f"the target's own {name} could not be drawn out; set refusals.{name}.key")
@@ -37,12 +36,9 @@ class Samples:
 
     def _sample(self, name: RefusalName, resource: str) -> Exchange | None:
         if (resource, name) not in self._known:
-            api, answer = Api(self._site, resource, ControlBarrier(1)), None
-            try:
-                with suppress(NoEvidence):
-                    answer = self._provoke(api, name)
-            finally:
-                cleanup.after_example(api)
+            answer = None
+            with self._run.scope(ControlBarrier(1)) as scope, suppress(NoEvidence):
+                answer = self._provoke(Api(scope, resource), name)
             self._known[resource, name] = answer.exchange if answer and answer.fits(name) else None
         return self._known[resource, name]
 
@@ -70,11 +66,11 @@ class Samples:
     def _in_flight(self, api: Api) -> Response | None:
         done = self._sample("key_completed", api.name)
         done_key = done and done.select_text(api.contract.errors.key)
-        slowed = self._controls and api.target.controls.slow_writes
+        slowed = not self._run.options.no_controls and api.target.controls.slow_writes
         with api.control("slow_writes") if slowed else nullcontext():
             for _ in range(RACES):
                 call = api.calls.create(api.parameters())
                 for answer in api.owner.race([call] * api.room(RACERS, least=2)):
-                    if answer.fits("key_in_flight") and answer.key != done_key:
+                    if answer.fits("key_in_flight") and answer.error_key != done_key:
                         return answer
         return None

@@ -1,19 +1,22 @@
-"""Putting together the run that judges a command."""
+"""The suite that judges a command, and the plan of its run."""
 
 import shlex
 from dataclasses import replace
-from typing import Any
 
 from pydantic import Field
 
-from conformance.engine import evidence
-from conformance.engine.run import Run
+from conformance.authoring.context import RunContext, Scope
+from conformance.authoring.requirements import Catalogue, Requirement
+from conformance.driver.driver import Driver
+from conformance.engine.plan import Plan
+from conformance.engine.suite import Suite
 from conformance.options import Options
 from conformance.report.model import Report
 from conformance.spec import loading
 from conformance.spec.target import ClientSettings, Exceptions
+from conformance.suites.client import privacy
 from conformance.suites.client.guard import allowances
-from conformance.suites.client.harness import Harness, Invocation
+from conformance.suites.client.harness import ClientApi, Harness, Invocation
 
 
 class ClientFile(Exceptions):
@@ -22,25 +25,51 @@ class ClientFile(Exceptions):
     client: ClientSettings = Field(default_factory=ClientSettings)
 
 
-def client_run(
-    source: loading.Source, invocation: Invocation, options: Options, config: str | None = None
-) -> Run:
-    """Checks all input and sends nothing; raises UsageError or TargetError."""
+class ClientSuite(Suite):
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._harness: Harness | None = None
+
+    def judges(self, requirement: Requirement) -> bool:
+        return requirement.area == "client"
+
+    def load(self, driver: Driver) -> None:
+        self._redactor = driver.redactor
+        privacy.learn_invocation(driver, self._invocation.command, self._invocation.environment)
+
+    def prepare(self, run: RunContext, due: list[Requirement]) -> list[str]:
+        """There is no preflight: the command's undisturbed run takes its place."""
+        self._harness = Harness(run, self._invocation)
+        return []
+
+    def api(self, scope: Scope, resource: str) -> ClientApi:
+        assert self._harness
+        return ClientApi(scope, resource, self._harness)
+
+    def leftovers(self, found: list[str]) -> list[str]:
+        return found + (self._harness.guard.unproven if self._harness else [])
+
+    def explain(self, report: Report, options: Options) -> None:
+        # Only by now is it known which of the command's arguments it sends as credentials.
+        command = shlex.join(map(self._redactor.text, self._invocation.command))
+        for result in report.results:
+            result.rerun = result.rerun and f"{result.rerun} -- {command}"
+        stopped = self._harness.problems if self._harness else []
+        report.problems[:0] = dict.fromkeys(map(self._redactor.text, stopped))
+
+
+def client_plan(
+    source: loading.Source,
+    invocation: Invocation,
+    options: Options,
+    catalogue: Catalogue,
+    config: str | None = None,
+) -> Plan:
+    """Raises UsageError or TargetError."""
     _check_allowances(source, source.target().client)
     if config is not None:
         source = _with_config(source, loading.read(config))
-    extras: dict[str, Any] = {"bench": None}
-
-    def amend(report: Report) -> None:
-        # Only by now is it known which of the command's arguments it sends as credentials.
-        command = shlex.join(run.site.redactor.text(word) for word in invocation.command)
-        for result in report.results:
-            result.rerun = result.rerun and f"{result.rerun} -- {command}"
-        report.leftovers += [evidence.clean(run.site, line) for line in dict.fromkeys(harness.guard.unproven)]
-
-    run = Run(source, replace(options, command="client"), extras=extras, amend=amend)
-    harness = extras["bench"] = Harness(run.site, invocation, controls=not options.no_controls)
-    return run
+    return Plan(source, replace(options, command="client"), [ClientSuite(invocation)], catalogue)
 
 
 def _with_config(source: loading.Source, config: loading.Source) -> loading.Source:

@@ -1,14 +1,23 @@
 """The record of one run of the command."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from conformance.history.messages import Exchange, Request
-from conformance.spec.contract import RefusalName
+from conformance.errors import NoEvidence
+from conformance.history.records import Actor
 
+if TYPE_CHECKING:
+    from conformance.history.messages import Exchange, Request
+    from conformance.spec.contract import RefusalName
+
+CALLER = Actor("the command")
 Kind = Literal["lost", "refusal", "retry_after", "lasting", "degraded"]
+MAX_ATTEMPTS = 20
+RETRY_AFTER_SECONDS = 2
 _OCCASIONS = {
     "lost": "a lost response",
     "retry_after": "an outage with Retry-After",
@@ -20,6 +29,10 @@ _OCCASIONS = {
     "key_mismatch": "a key mismatch",
     "stale_version": "a stale write",
 }
+
+
+class CannotStage(NoEvidence):
+    """This disturbance cannot be made to look as the target would make it."""
 
 
 @dataclass(eq=False)
@@ -81,7 +94,7 @@ class Disturbance:
 @dataclass(eq=False)
 class Trial:
     disturbance: Disturbance | None
-    undisturbed: "Trial | None"
+    undisturbed: Trial | None
     steps: list[ClientCall] = field(default_factory=list)
     exit_code: int | None = None
     """None: it had to be stopped."""

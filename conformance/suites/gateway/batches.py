@@ -12,8 +12,8 @@ from itertools import product
 from typing import Literal
 
 from conformance.authoring.api import Api
-from conformance.authoring.outcomes import NoEvidence
 from conformance.driver.identifiers import spelled_key
+from conformance.errors import NoEvidence
 from conformance.suites.gateway.origin import Script
 from conformance.suites.gateway.tracing import TracedRequest, Tracer
 from conformance.transport.proxy import Handling
@@ -48,7 +48,7 @@ class BatchResult:
 
 
 class FaultBatches:
-    """What the gateway requirements find in `api.site.extras["volleys"]`."""
+    """Only requirements that run alone use it, one at a time."""
 
     def __init__(self, tracer: Tracer, *, stall_seconds: float) -> None:
         self.stall_seconds = stall_seconds
@@ -56,14 +56,16 @@ class FaultBatches:
         self._fired: dict[tuple[Disruption, Sequence[str]], tuple[list[BatchResult], list[str]]] = {}
 
     def results(self, api: Api, disruption: Disruption, methods: tuple[str, ...]) -> list[BatchResult]:
-        """The requests that met the fault. Requirements share a volley, since it can cost a long wait."""
+        """The requests that met the fault. Requirements share a batch, since it can cost a long wait."""
         together = _STALLED_METHODS if disruption == "stall" else methods
         if (disruption, together) not in self._fired:
             self._fired[disruption, together] = self._try_every_shape(api, disruption, together)
         results, notes = self._fired[disruption, together]
-        api.notes += notes
+        api.scope.notes.extend(notes)
         if not (wanted := [result for result in results if result.shape.method in methods]):
             raise NoEvidence(f"no {' or '.join(methods)} reached the origin")
+        for result in wanted:
+            result.traced.cite(api)
         return wanted
 
     def _try_every_shape(
@@ -74,7 +76,7 @@ class FaultBatches:
         results = self._fire(api, disruption, shapes)
         notes = []
         if self._tracer.await_service(api):
-            if api.site.depth == "deep":
+            if api.run.options.depth == "deep":
                 for shape in shapes:
                     results += self._fire(api, disruption, [shape])
                     self._tracer.await_service(api)
@@ -132,7 +134,7 @@ class FaultBatches:
                     scripts[shape].under_way.wait(STAGING_SECONDS)
                 if self._tracer.origin.reuses_connections:
                     self._tracer.origin.proxy.close_idle()
-                    api.pause(REACTION_SECONDS)
+                    api.driver.pause(REACTION_SECONDS)
                 for shape in (shape for shape in shapes if not shape.warm):
                     flights[shape] = pool.submit(self._send, api, shape, scripts[shape])
                 deadline = time.monotonic() + STAGING_SECONDS
@@ -143,7 +145,7 @@ class FaultBatches:
                     if release := scripts[shape].release:
                         release.set_result(None)
                         wait([flight], REACTION_SECONDS)
-        api.pause(REACTION_SECONDS)
+        api.driver.pause(REACTION_SECONDS)
         return [BatchResult(shape, flight.result()) for shape, flight in flights.items()]
 
     def _script(self, api: Api, disruption: Disruption, shape: RequestShape) -> Script:

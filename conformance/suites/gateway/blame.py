@@ -1,12 +1,13 @@
 """Whose fault it is when an ordinary requirement does not hold through the gateway."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
-from conformance.engine.run import Run, judge
-from conformance.engine.runner import INTERRUPTED
-from conformance.options import Options
+from conformance.engine.conductor import Conductor
+from conformance.engine.interruptions import INTERRUPTED
+from conformance.engine.plan import Plan
 from conformance.report.model import Report, Result
-from conformance.spec.loading import Source
+from conformance.spec.control_kinds import CONTROL_KINDS
+from conformance.suites.api.legacy import baseline
 
 AT_FAULT = "it holds when the origin is called directly, so the gateway is the cause"
 _CACHES = ("gateway.private", "gateway.fresh")
@@ -17,7 +18,7 @@ _VERSIONS = ("gateway.precondition", "gateway.version")
 _EXPLANATIONS = (*_REQUESTS, *_CACHES, *_ANSWERS, *_VERSIONS, "gateway.correlation")
 
 
-def lay(report: Report, reference: Source, options: Options) -> None:
+def lay(report: Report, direct_plan: Callable[[list[str]], Plan]) -> None:
     """Try again, without the gateway, whatever did not hold through it."""
     ordinary = [result for result in report.results if result.area != "gateway"]
     for result in filter(_met_an_ejected_origin, ordinary):
@@ -27,11 +28,11 @@ def lay(report: Report, reference: Source, options: Options) -> None:
     failed = {result.id for result in report.results if result.outcome == "fail"}
     cause = next((name for name in _EXPLANATIONS if name in failed), None)
     # A baseline is about the gateway's earlier answers, and a result without a finding was never tried.
-    tried = [result for result in broken if result.finding and result.id != "errors.baseline"]
+    tried = [result for result in broken if result.finding and result.id != baseline.id]
     if not tried or INTERRUPTED in report.problems:
         return
     only = sorted({result.id for result in tried})
-    direct = judge(Run(reference, replace(options, command="run", only=only, baseline=None, rate=None)))
+    direct = Conductor(direct_plan(only)).carry_out()
     outcomes = {(result.id, result.subject): result for result in direct.results}
     for result in tried:
         twin = outcomes[result.id, result.subject]
@@ -50,4 +51,8 @@ def _met_an_ejected_origin(result: Result) -> bool:
     if not (result.violated and result.finding and result.finding.exchanges):
         return False
     last = result.finding.exchanges[-1]
-    return last.side == "caller" and (last.status or 0) >= 500 and "unavailable was on" in last.note
+    return (
+        last.side == "caller"
+        and (last.status or 0) >= 500
+        and any(CONTROL_KINDS[name].outage for name in last.controls)
+    )

@@ -6,16 +6,17 @@ import secrets
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from conformance.authoring.catalogue import INFERRED, for_each, requirement
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge
+from conformance.authoring.requirements import INFERRED, for_each, requirement
+from conformance.driver.violations import NothingToJudge
+from conformance.errors import NoEvidence
+from conformance.suites.gateway.evidence import ARRIVED
 from conformance.suites.gateway.requests import write
-from conformance.suites.gateway.resends import tracer
 from conformance.suites.gateway.responses import ENCODINGS
 
 if TYPE_CHECKING:
-    from conformance.authoring.api import Api
     from conformance.authoring.callers import Caller
     from conformance.history.messages import Request
+    from conformance.suites.gateway.api import GatewayApi
     from conformance.suites.gateway.tracing import TracedRequest
 
 # Some caches store an address only once it has been asked for a few times.
@@ -40,30 +41,30 @@ class Read(NamedTuple):
         return f"{self.of} read with {self.credential}, and answered with {marked}"
 
 
-def _caller(api: Api, name: str, read: Read) -> Caller:
+def _caller(api: GatewayApi, name: str, read: Read) -> Caller:
     from conformance.transport.credentials import Fixed
 
     if not (header := _CREDENTIALS[read.credential]):
         return api.caller(name)
-    if header in api.site.sender.common_headers:
+    if header in api.run.driver.sender.common_headers:
         raise NothingToJudge(f"the gateway demands {header} for itself")
     value = f"{'session=' if header == 'cookie' else ''}{secrets.token_hex(12)}"
     return api.caller(name).using(Fixed({header: value}), read.credential)
 
 
-def _request(api: Api, read: Read) -> Request:
-    request = tracer(api).request(api, "GET", whole=read.of == "a list")
+def _request(api: GatewayApi, read: Read) -> Request:
+    request = api.tracer.request(api, "GET", whole=read.of == "a list")
     return request.with_headers({"accept-encoding": read.encoding})
 
 
-def _send(api: Api, caller: Caller, request: Request, read: Read, status: int = 200) -> TracedRequest:
+def _send(api: GatewayApi, caller: Caller, request: Request, read: Read, status: int = 200) -> TracedRequest:
     headers = {"cache-control": read.cache_control} if read.cache_control else {}
-    return tracer(api).send(
-        api, request, tracer(api).reply(api, status, headers, size=read.size), caller=caller
+    return api.tracer.send(
+        api, request, api.tracer.reply(api, status, headers, size=read.size), caller=caller
     )
 
 
-def _fill(api: Api, caller: Caller, request: Request, read: Read) -> list[TracedRequest]:
+def _fill(api: GatewayApi, caller: Caller, request: Request, read: Read) -> list[TracedRequest]:
     """Give a cache every chance to keep the answer."""
     status = 404 if read.of == "an absent object" else 200
     reads = [_send(api, caller, request, read, status) for _ in range(READS)]
@@ -87,7 +88,7 @@ def _require_own_answer(traced: TracedRequest) -> None:
         raise NoEvidence(f"the origin's answer to a read did not come back: the caller got {traced.answer}")
 
 
-def _shared_reads(_: Api) -> list[Read]:
+def _shared_reads(_: GatewayApi) -> list[Read]:
     controls = (*_NEVER_STALE, "private, max-age=60")
     objects = [Read(*case) for case in product(_CREDENTIALS, controls, (0, LARGE), ENCODINGS)]
     lists = [Read(*case, of="a list") for case in product(_CREDENTIALS, controls)]
@@ -95,13 +96,15 @@ def _shared_reads(_: Api) -> list[Read]:
     return [*objects, *lists, Read(_OWN, "max-age=60")]
 
 
-@requirement("gateway.private", basis=INFERRED, whole_target=True, weight=0)
+@requirement("gateway.private", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0)
 @for_each(read=_shared_reads)
-def private(api: Api, read: Read) -> None:
+def private(api: GatewayApi, read: Read) -> None:
     """No caller gets an answer that the origin gave to another.
 
     Two callers read one address. Tried with three kinds of credential, each kind of cache header, and small
     and large answers, with and without accepting gzip.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     request = _request(api, read)
     earlier = _fill(api, _caller(api, "owner", read), request, read)
@@ -111,7 +114,7 @@ def private(api: Api, read: Read) -> None:
     _require_own_answer(other)
 
 
-def _repeated_reads(_: Api) -> list[Read]:
+def _repeated_reads(_: GatewayApi) -> list[Read]:
     subjects = ("an object", "a list", "an absent object")
     forms = ((0, "identity"), (LARGE, "gzip"))
     return [
@@ -122,19 +125,21 @@ def _repeated_reads(_: Api) -> list[Read]:
     ]
 
 
-@requirement("gateway.fresh", basis=INFERRED, whole_target=True, weight=0)
+@requirement("gateway.fresh", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0)
 @for_each(read=_repeated_reads)
-def fresh(api: Api, read: Read) -> None:
+def fresh(api: GatewayApi, read: Read) -> None:
     """A read after a write never gets an answer from before it.
 
     Reads an object, a list or an absent object, writes, and reads again, in the same ways.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     request, caller = _request(api, read), _caller(api, "owner", read)
     earlier = _fill(api, caller, request, read)
     change = write(api, "PUT" if read.of == "an object" else "POST", like=request)
     # A create goes to an address of its own, so a cache that forgets only that address is caught.
     change = change if change.method == "PUT" else change.with_query({"label": "new"})
-    written = tracer(api).send(api, change, caller=caller).require_arrival()
+    written = api.tracer.send(api, change, caller=caller).require_arrival()
     later = _send(api, caller, request, read)
     if original := _original(later, earlier):
         raise later.violation(

@@ -1,4 +1,4 @@
-"""The origin: the reference server behind a tap, which answers marked requests as it is told."""
+"""The origin: the reference server behind a proxy, which answers marked requests as it is told."""
 
 import asyncio
 import re
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
 from conformance.history.messages import Exchange
+from conformance.history.records import Record
 from conformance.transport.proxy import FORWARD, Arrival, Handling, Proxy, Reply
 
 HEALTH_PATH = "/healthz"
@@ -45,14 +46,15 @@ class Origin:
         self.prefix = ""
         """What the gateway leaves in front of the reference server's paths."""
         self.reuses_connections = False
-        self.own_refusals: dict[int, Exchange] = {}
+        self.own_refusals: dict[int, Record] = {}
         """By status: what the gateway refused by itself during the ordinary requirements."""
         self._newer: dict[_Likeness, list[Exchange]] = {}
         self._older: dict[_Likeness, list[Exchange]] = {}
         self._count = 0
 
-    def behind(self, sent: Exchange) -> list[Exchange]:
+    def behind(self, record: Record) -> list[Exchange]:
         """The arrivals of an ordinary request. It bears no token, so they are told by content and time."""
+        sent = record.exchange
         likeness, query = _likeness(sent), _query(sent)
         found = [
             arrived
@@ -61,7 +63,7 @@ class Origin:
         ]
         found = [arrived for arrived in found if query <= _query(arrived)] or found
         if not found and sent.status >= 400 and TOKEN_HEADER not in sent.request_headers:
-            self.own_refusals.setdefault(sent.status, sent)
+            self.own_refusals.setdefault(sent.status, record)
         return found
 
     async def _decide(self, arrival: Arrival) -> Handling:

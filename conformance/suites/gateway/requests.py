@@ -8,17 +8,17 @@ from itertools import product
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
-from conformance.authoring.catalogue import INFERRED, examples, for_each, requirement
 from conformance.authoring.draws import parameters
 from conformance.authoring.needs import applies_if
-from conformance.authoring.outcomes import NothingToJudge
-from conformance.suites.gateway.resends import tracer
+from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.violations import NothingToJudge
+from conformance.suites.gateway.evidence import ARRIVED
 
 if TYPE_CHECKING:
-    from conformance.authoring.api import Api
     from conformance.driver.parameters import Parameters
     from conformance.history.messages import Exchange, Request
     from conformance.spec.contract import Carrier
+    from conformance.suites.gateway.api import GatewayApi
     from conformance.suites.gateway.tracing import TracedRequest
 
 HAS_VERSIONS = applies_if(
@@ -67,17 +67,19 @@ def _expect_query(traced: TracedRequest) -> None:
         _expect_same(traced, f"the parameter {name}", values, arrived.get(name))
 
 
-def write(api: Api, method: str, *, like: Request | None = None) -> Request:
-    request = tracer(api).request(api, method, like=like)
+def write(api: GatewayApi, method: str, *, like: Request | None = None) -> Request:
+    request = api.tracer.request(api, method, like=like)
     return request if method in ("GET", "DELETE") else replace(request, json={"name": "probe"})
 
 
-@requirement("gateway.key", basis=INFERRED, whole_target=True, weight=0)
+@requirement("gateway.key", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0)
 @for_each(case=lambda _: list(product(("POST", "PATCH", "PUT", "DELETE"), ("usual", "long, in mixed case"))))
-def key(api: Api, case: tuple[str, str]) -> None:
+def key(api: GatewayApi, case: tuple[str, str]) -> None:
     """The idempotency key arrives as it was sent.
 
     Sends a usual key, and one of 64 characters in mixed case, with each method that writes.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     from conformance.driver.identifiers import spelled_key
 
@@ -86,34 +88,45 @@ def key(api: Api, case: tuple[str, str]) -> None:
         raise NothingToJudge("the contract has no idempotency key")
     value = api.new_key() if kind == "usual" else f"{api.new_key()}_Aa.Zz:+/=".ljust(64, "Q")[-64:]
     request = write(api, method).carrying(rules.key, spelled_key(value, rules))
-    _expect_carried(tracer(api).send(api, request), rules.key)
+    _expect_carried(api.tracer.send(api, request), rules.key)
 
 
-@requirement("gateway.precondition", basis=INFERRED, needs=[HAS_VERSIONS], whole_target=True, weight=0)
+@requirement(
+    "gateway.precondition",
+    evidence=[ARRIVED],
+    basis=INFERRED,
+    needs=[HAS_VERSIONS],
+    whole_target=True,
+    weight=0,
+)
 @for_each(case=lambda _: list(product(("PUT", "PATCH", "DELETE"), ('"r7"', '"r7", "R8"', 'W/"r7"', "*"))))
-def precondition(api: Api, case: tuple[str, str]) -> None:
+def precondition(api: GatewayApi, case: tuple[str, str]) -> None:
     """The version on which a write depends arrives as it was sent.
 
     Sends one version, a list, a weak one and a wildcard with PUT, PATCH and DELETE.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     method, version = case
     assert api.contract.versions is not None
     carrier = api.contract.versions.send
-    _expect_carried(tracer(api).send(api, write(api, method).carrying(carrier, version)), carrier)
+    _expect_carried(api.tracer.send(api, write(api, method).carrying(carrier, version)), carrier)
 
 
-@requirement("gateway.credentials", basis=INFERRED, whole_target=True, weight=0)
+@requirement("gateway.credentials", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0)
 @for_each(case=lambda api: list(product((*api.target.callers, "nobody"), ("GET", "POST", "DELETE"))))
-def credentials(api: Api, case: tuple[str, str]) -> None:
+def credentials(api: GatewayApi, case: tuple[str, str]) -> None:
     """Each caller's credentials arrive as they were sent, and a caller without any is given none.
 
     Compares Authorization, and all that a signature covers, for every caller.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     from conformance.transport.sender import ANONYMOUS
 
     name, method = case
     caller = api.owner.using(ANONYMOUS, "no credentials") if name == "nobody" else api.caller(name)
-    traced = tracer(api).send(api, write(api, method), caller=caller)
+    traced = api.tracer.send(api, write(api, method), caller=caller)
     sent, arrived = traced.exchange.request_headers, traced.arrived.request_headers
     if "authorization" in arrived and "authorization" not in sent:
         raise traced.violation(f"a {method} without Authorization arrived with one")
@@ -125,31 +138,35 @@ def credentials(api: Api, case: tuple[str, str]) -> None:
         _expect_query(traced)
 
 
-@requirement("gateway.query", basis=INFERRED, whole_target=True)
+@requirement("gateway.query", evidence=[ARRIVED], basis=INFERRED, whole_target=True)
 @for_each(case=lambda _: list(product(("GET", "POST"), _QUERIES)))
 @examples(first=parameters())
-def query(api: Api, case: tuple[str, str], first: Parameters) -> None:
+def query(api: GatewayApi, case: tuple[str, str], first: Parameters) -> None:
     """Every query parameter arrives with its values, however the gateway spells or orders them.
 
     Sends drawn text, reserved characters, text beyond ASCII, and empty, repeated and long values.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     method, kind = case
     request = write(api, method)
     pairs = (*request.query, *_QUERIES[kind], ("note", first.shape.texts[0]))
-    _expect_query(tracer(api).send(api, replace(request, query=pairs)))
+    _expect_query(api.tracer.send(api, replace(request, query=pairs)))
 
 
-@requirement("gateway.body", basis=INFERRED, whole_target=True, weight=0)
+@requirement("gateway.body", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0)
 @for_each(case=lambda _: list(product(("POST", "PUT", "PATCH"), _BODIES, ("one write", "two writes"))))
-def body(api: Api, case: tuple[str, str, str]) -> None:
+def body(api: GatewayApi, case: tuple[str, str, str]) -> None:
     """A body arrives byte for byte, under its media type.
 
     Sends JSON that parsing would change, 200 kB of JSON and a form, with the headers and after them.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     method, kind, writes = case
     media_type, text = _BODIES[kind]
-    request = tracer(api).request(api, method).with_content(text.encode(), media_type)
-    traced = tracer(api).send(api, request, split=writes == "two writes")
+    request = api.tracer.request(api, method).with_content(text.encode(), media_type)
+    traced = api.tracer.send(api, request, split=writes == "two writes")
     _expect_same(traced, f"the body ({kind})", request.body, traced.arrived.request_body or None)
     label = traced.arrived.request_headers.get("content-type")
     _expect_same(traced, "the media type", media_type, label and label.partition(";")[0].strip().lower())

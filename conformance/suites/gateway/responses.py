@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Literal, get_args
 
-from conformance.authoring.catalogue import HARDENING, INFERRED, for_each, requirement
-from conformance.authoring.needs import applies_if
-from conformance.authoring.outcomes import NothingToJudge, Violation
-from conformance.suites.api import errors
-from conformance.suites.api.retry import FINAL_STATUSES
+from conformance.authoring.needs import CORRELATED, applies_if
+from conformance.authoring.requirements import HARDENING, INFERRED, for_each, requirement
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.suites.api.every_refusal import FINAL_STATUSES, expect_envelope
+from conformance.suites.gateway.evidence import ARRIVED, OWN_ERROR
 from conformance.suites.gateway.requests import HAS_VERSIONS, JSON, carried, write
-from conformance.suites.gateway.resends import UNSAFE_TO_REPEAT, batches, describe, tracer
+from conformance.suites.gateway.resends import UNSAFE_TO_REPEAT, describe
 
 if TYPE_CHECKING:
-    from conformance.authoring.api import Api
+    from conformance.suites.gateway.api import GatewayApi
     from conformance.suites.gateway.tracing import TracedRequest
 
 REFUSALS = (*FINAL_STATUSES, 429, 500, 503)
@@ -26,9 +26,11 @@ LARGE_BODY_BYTES = 2 * 1024 * 1024
 _Occasion = Literal["drop", "stall", "large body", "ordinary requests"]
 
 
-def _answered(api: Api, status: int, headers: Mapping[str, str] | None = None) -> Iterator[TracedRequest]:
+def _answered(
+    api: GatewayApi, status: int, headers: Mapping[str, str] | None = None
+) -> Iterator[TracedRequest]:
     """A read and a write that the origin answered with this status."""
-    gateway = tracer(api)
+    gateway = api.tracer
     for method in ("GET", "POST"):
         traced = gateway.send(api, write(api, method), gateway.reply(api, status, headers))
         if status >= 429:
@@ -43,12 +45,14 @@ def _lost_fields(traced: TracedRequest) -> list[str]:
     return [name for name in given if kept.get(name) != given[name]] if isinstance(given, dict) else []
 
 
-@requirement("gateway.status", basis=INFERRED, whole_target=True, weight=0, alone=True)
+@requirement("gateway.status", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0, alone=True)
 @for_each(status=lambda _: (200, 201, 202, 204, *REFUSALS))
-def status(api: Api, status: int) -> None:
+def status(api: GatewayApi, status: int) -> None:
     """The origin's status comes back, and with a success its body.
 
     The origin answers each success and refusal to a read and to a write.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     for traced in _answered(api, status):
         if traced.answer.status != status:
@@ -57,12 +61,14 @@ def status(api: Api, status: int) -> None:
             raise traced.violation(f"the body of the origin's {status} was changed on the way back")
 
 
-@requirement("gateway.envelope", basis=INFERRED, whole_target=True, weight=0, alone=True)
+@requirement("gateway.envelope", evidence=[ARRIVED], basis=INFERRED, whole_target=True, weight=0, alone=True)
 @for_each(status=lambda _: REFUSALS)
-def envelope(api: Api, status: int) -> None:
+def envelope(api: GatewayApi, status: int) -> None:
     """The body of the origin's refusal comes back, with its key and message.
 
     The origin answers each refusal to a read and to a write.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     correlation = (api.contract.errors.correlation or "").removeprefix("body.")
     for traced in _answered(api, status):
@@ -72,20 +78,23 @@ def envelope(api: Api, status: int) -> None:
 
 @requirement(
     "gateway.correlation",
+    evidence=[ARRIVED],
     basis=INFERRED,
-    needs=errors.correlation.needs,
+    needs=[CORRELATED],
     whole_target=True,
     weight=0,
     alone=True,
     builds_on=["gateway.envelope"],
 )
 @for_each(status=lambda _: (200, 201, *REFUSALS))
-def correlation(api: Api, status: int) -> None:
+def correlation(api: GatewayApi, status: int) -> None:
     """The origin's correlation id comes back, in the body and in the header.
 
     A gateway may put an id of its own in the header, provided that it told the origin that id.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
-    header = tracer(api).correlation_header(api)
+    header = api.tracer.correlation_header(api)
     for traced in _answered(api, status):
         given, received = traced.arrived.headers[header], traced.exchange.headers.get(header, "")
         if traced.answer.correlation != given:
@@ -96,6 +105,7 @@ def correlation(api: Api, status: int) -> None:
 
 @requirement(
     "gateway.version",
+    evidence=[ARRIVED],
     basis=INFERRED,
     needs=[HAS_VERSIONS],
     whole_target=True,
@@ -103,12 +113,14 @@ def correlation(api: Api, status: int) -> None:
     builds_on=["gateway.precondition"],
 )
 @for_each(case=lambda _: list(product(("GET", "PUT"), SIZES, ENCODINGS)))
-def version(api: Api, case: tuple[str, int, str]) -> None:
+def version(api: GatewayApi, case: tuple[str, int, str]) -> None:
     """A version comes back in a usable form: sent with the next write, it arrives as the origin gave it.
 
     Reads and writes small and large objects, with and without accepting gzip.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
-    (method, size, encoding), gateway, given = case, tracer(api), '"r7"'
+    (method, size, encoding), gateway, given = case, api.tracer, '"r7"'
     assert api.contract.versions is not None
     request = write(api, method).with_headers({"accept-encoding": encoding})
     first = gateway.send(api, request, gateway.reply(api, 200, {"etag": given}, size=size))
@@ -126,12 +138,16 @@ def version(api: Api, case: tuple[str, int, str]) -> None:
         )
 
 
-@requirement("gateway.retry_after", basis=HARDENING, whole_target=True, weight=0, alone=True)
+@requirement(
+    "gateway.retry_after", evidence=[ARRIVED], basis=HARDENING, whole_target=True, weight=0, alone=True
+)
 @for_each(status=lambda _: (503, 429, 409))
-def retry_after(api: Api, status: int) -> None:
+def retry_after(api: GatewayApi, status: int) -> None:
     """The origin's Retry-After comes back.
 
     The origin sends it with an outage, with throttling and with a key that is in flight.
+
+    Evidence: the requests were seen to arrive at the origin.
     """
     for traced in _answered(api, status, {"retry-after": "7"}):
         if (received := traced.exchange.headers.get("retry-after")) != "7":
@@ -139,8 +155,8 @@ def retry_after(api: Api, status: int) -> None:
             raise traced.violation(f"the origin's {status} came back {how}")
 
 
-def _own_errors(api: Api, occasion: _Occasion) -> list[tuple[str, TracedRequest]]:
-    gateway = tracer(api)
+def _own_errors(api: GatewayApi, occasion: _Occasion) -> list[tuple[str, TracedRequest]]:
+    gateway = api.tracer
     if occasion == "large body":
         request = gateway.request(api, "POST").with_content(b" " * LARGE_BODY_BYTES + b"{}", JSON)
         traced = gateway.send(api, request)
@@ -149,13 +165,13 @@ def _own_errors(api: Api, occasion: _Occasion) -> list[tuple[str, TracedRequest]
     if occasion == "ordinary requests":
         return [("a request was not forwarded", traced) for traced in gateway.own_refusals(api)]
     return [
-        (describe(occasion), result.traced)
-        for result in batches(api).results(api, occasion, UNSAFE_TO_REPEAT)
+        (describe(occasion), result.traced) for result in api.batches.results(api, occasion, UNSAFE_TO_REPEAT)
     ]
 
 
 @requirement(
     "gateway.own_errors",
+    evidence=[OWN_ERROR],
     basis=HARDENING,
     needs=[applies_if("an error envelope", lambda s: s.contract.errors.key, "the contract has no envelope")],
     whole_target=True,
@@ -163,19 +179,21 @@ def _own_errors(api: Api, occasion: _Occasion) -> list[tuple[str, TracedRequest]
     alone=True,
 )
 @for_each(occasion=lambda _: get_args(_Occasion))
-def own_errors(api: Api, occasion: _Occasion) -> None:
+def own_errors(api: GatewayApi, occasion: _Occasion) -> None:
     """The errors that the gateway makes itself use the contract's envelope.
 
     Provokes them with a dropped connection, a stall and a 2 MiB body, and examines any met on the way.
+
+    Evidence: the gateway made an error of its own.
     """
     own = [(when, traced) for when, traced in _own_errors(api, occasion) if not traced.answer.ok]
     if not own:
         raise NothingToJudge("the gateway made no error of its own")
-    assert errors.envelope.watch is not None
     for when, traced in own:
+        api.scope.history.cite(traced.answer)
         if not traced.answer.status:
             raise traced.violation(f"when {when}, the caller got {traced.answer}")
         try:
-            errors.envelope.watch(api, traced.answer)
+            expect_envelope(api, traced.answer)
         except Violation as lack:
             raise traced.violation(f"when {when}, the gateway answered by itself: {lack}") from None

@@ -8,17 +8,21 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from conformance.authoring.api import Api
 from conformance.authoring.callers import Caller
-from conformance.authoring.outcomes import NoEvidence, NothingToJudge, Violation
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.responses import Response
+from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
+from conformance.history.delivery import Delivery
 from conformance.history.messages import JSON, Exchange, Request
+from conformance.history.outcomes import outcome_of
+from conformance.history.records import Actor, Purpose, Record
 from conformance.suites.gateway.origin import TOKEN_HEADER, Origin, Script, new_token
 from conformance.transport import proxy
-from conformance.transport.connection import Delivery
+from conformance.transport.sender import Sending
 
 # A gateway may decline a kind of request altogether; it then cannot damage it.
 DECLINING_STATUSES = (405, 411, 413, 414, 501)
@@ -31,6 +35,7 @@ _CORRELATION_HEADERS = {"alibaba": "x-acs-request-id"}
 
 @dataclass(eq=False)
 class TracedRequest:
+    api: Api
     answer: Response
     """The caller's side."""
     arrivals: list[proxy.Arrival]
@@ -56,12 +61,26 @@ class TracedRequest:
         raise NothingToJudge(why) if self.declined else NoEvidence(why)
 
     def violation(self, summary: str, *before: "TracedRequest") -> Violation:
-        sides: list[Any] = [side for traced in (*before, self) for side in (traced, *traced.arrivals)]
-        return Violation(summary, sides)
+        """The suite made the origin's response, so the gateway alone can be the cause."""
+        return Violation(summary, [side for traced in (*before, self) for side in traced.sides], certain=True)
+
+    @property
+    def sides(self) -> list[Record]:
+        return [self.answer, *(as_record(self.api, arrival.exchange) for arrival in self.arrivals)]
+
+    def cite(self, api: Api) -> Self:
+        """Make it evidence of an example, which need not be the one that sent it."""
+        for record in self.sides if api.scope is not self.api.scope else self.sides[1:]:
+            api.scope.history.cite(record)
+        return self
+
+
+def as_record(api: Api, arrived: Exchange) -> Record:
+    return Record(arrived, outcome_of(arrived, api.contract), purpose=Purpose.ARRIVAL)
 
 
 class Tracer:
-    """What the gateway requirements find in `api.site.extras["gateway"]`."""
+    """Sends marked requests, and tells the origin how to answer them."""
 
     def __init__(self, origin: Origin, *, recovery_seconds: float) -> None:
         self.origin, self.recovery_seconds = origin, recovery_seconds
@@ -114,34 +133,43 @@ class Tracer:
         return self.send_scripted(api, request, Script(handling, handling), caller=caller, split=split)
 
     def send_scripted(
-        self, api: Api, request: Request, script: Script, *, caller: Caller | None = None, split: bool = False
+        self,
+        api: Api,
+        request: Request,
+        script: Script,
+        *,
+        caller: Caller | None = None,
+        split: bool = False,
+        seconds: float | None = None,
     ) -> TracedRequest:
-        caller, sender = caller or api.owner, api.site.sender
+        caller, delivery = caller or api.owner, Delivery.SPLIT if split else Delivery.WHOLE
         self.origin.scripts[request.headers[TOKEN_HEADER]] = script
         # A gateway may well answer a fault by closing the connection; that is no reason to halt.
-        sender.forgive_failures()
+        api.run.driver.sender.breaker.forgive()
         try:
-            delivery = Delivery.SPLIT if split else Delivery.WHOLE
-            sent = sender.send(request, caller.credentials, caller=caller.label, delivery=delivery, once=True)
+            call = Call("probe", request, purpose=Purpose.STAGED)
+            answer = caller.attempt(call, Sending(delivery, once=True, seconds=seconds))
         finally:
             script.under_way.set()
-        api.requests += 1
-        api.trail.append(sent)
-        return TracedRequest(Response(sent, Call("probe", request), api.target, api.name), script.arrivals)
+        return TracedRequest(api, answer, script.arrivals).cite(api)
 
     def own_refusals(self, api: Api) -> list[TracedRequest]:
         """What the gateway refused by itself during the ordinary requirements."""
-        return [
-            TracedRequest(
-                Response(sent, Call("request", Request(sent.method, sent.url)), api.target, api.name), []
-            )
-            for sent in self.origin.own_refusals.values()
-        ]
 
-    def probe(self, api: Api) -> TracedRequest:
+        def traced(sent: Exchange, actor: Actor) -> TracedRequest:
+            call = Call("request", Request(sent.method, sent.url), purpose=Purpose.STAGED)
+            return TracedRequest(api, Response(sent, call, actor, api.target, api.name), [])
+
+        return [traced(record.exchange, record.actor) for record in list(self.origin.own_refusals.values())]
+
+    def probe(self, api: Api, seconds: float | None = None) -> TracedRequest:
         """A GET, which is harmless even if the gateway forwards to something other than this origin."""
-        traced = self.send(api, self.request(api, "GET"), self.reply(api, 200, {"cache-control": "no-store"}))
-        api.trail.pop()
+        mark = api.scope.history.mark()
+        handling = proxy.Handling(answer=self.reply(api, 200, {"cache-control": "no-store"}))
+        traced = self.send_scripted(
+            api, self.request(api, "GET"), Script(handling, handling), seconds=seconds
+        )
+        api.scope.history.set_aside(mark)
         return traced
 
     def await_service(self, api: Api) -> bool:
@@ -154,12 +182,12 @@ class Tracer:
             return False
         started = time.monotonic()
         while (waited := time.monotonic() - started) < self.recovery_seconds:
-            api.pause(min(0.1 + waited / 10, 0.5))
+            api.driver.pause(min(0.1 + waited / 10, 0.5))
             if forwards():
-                api.pause(min(waited, SETTLE_SECONDS))
+                api.driver.pause(min(waited, SETTLE_SECONDS))
                 if forwards():
                     return True
-        api.site.sender.halt(
+        api.run.driver.halt.stop(
             f"the gateway forwarded nothing to the origin for {self.recovery_seconds:g} s; raise --recovery"
         )
         return True

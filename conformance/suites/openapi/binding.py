@@ -22,6 +22,7 @@ from conformance.openapi.paths import PARAMETER, segments
 from conformance.openapi.samples import ABSENT, Sample
 from conformance.openapi.schemas import Schema, listed, plain
 from conformance.spec.contract import HEADER_NAME, as_list
+from conformance.spec.effects import Effect
 from conformance.spec.placeholders import Location, fill_text
 from conformance.spec.selectors import field_names
 from conformance.suites.openapi.routes import Route, is_own
@@ -57,7 +58,7 @@ class Binder:
     @property
     def needs_object(self) -> bool:
         declared = self._route.declared
-        return declared not in ("create", "list") if declared else self._named_in_path
+        return self._api.calls.operations[declared].addresses_object if declared else self._named_in_path
 
     def call(self, sample: Sample | None, thing: ObjectHandle) -> Call | None:
         """Without a sample, the plain request. None if the sample cannot be sent safely."""
@@ -82,12 +83,8 @@ class Binder:
 
     def plain(self, thing: ObjectHandle) -> Call:
         api, route, ordinary = self._api, self._route, self._ordinary
-        if route.declared == "create":
-            return api.calls.create(thing.parameters)
-        if route.declared == "list":
-            return api.calls.list(thing.parameters)
         if route.declared:
-            return api.calls.on(route.declared, self._operation, thing)
+            return api.calls.build(route.declared, thing)
         request = Request(
             route.endpoint.method,
             self._path(thing, None) or "",
@@ -100,11 +97,12 @@ class Binder:
         rules = api.contract.idempotency
         if rules.key and request.method == "POST":
             request = request.carrying(rules.key, spelled_key(api.new_key(), rules))
-        return Call("generated request", request)
+        effect = Effect.UNDECLARED if route.writes else Effect.READS
+        return Call("generated request", request, effect, thing=thing if self._named_in_path else None)
 
     @property
     def _parents(self) -> dict[str, Any]:
-        return {name: self._api.site.named[name] for name in self._api.target.parents}
+        return {name: self._api.run.driver.named[name] for name in self._api.target.parents}
 
     def _required(self, location: str, ordinary: Mapping[str, Any], thing: ObjectHandle) -> Pairs:
         """The parameters without which an undeclared operation cannot work."""
@@ -123,7 +121,7 @@ class Binder:
     def _path(self, thing: ObjectHandle, sample: Sample | None) -> str | None:
         """None if a generated value would not stay within its segment."""
         route, ordinary = self._route, self._ordinary.path
-        named = {**self._api.site.named, "marker": thing.marker, "id": thing.id, "key": thing.marker}
+        named = {**self._api.run.driver.named, "marker": thing.marker, "id": thing.id, "key": thing.marker}
         changed = {name: v for name, v in (sample.path if sample else {}).items() if v != ordinary.get(name)}
         if not all(map(_is_segment, changed.values())) or (sample and not changed):
             return None

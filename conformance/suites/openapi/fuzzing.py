@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
 from conformance.authoring.api import Api
-from conformance.authoring.outcomes import NoEvidence, OutOfBudget
+from conformance.authoring.context import RunContext
+from conformance.authoring.draws import HYPOTHESIS_LOCK
 from conformance.driver.calls import Call, ObjectHandle
-from conformance.driver.parameters import HYPOTHESIS_LOCK
 from conformance.driver.responses import Response
-from conformance.errors import Halted
-from conformance.inventory import cleanup
+from conformance.errors import Halted, NoEvidence, OutOfBudget
+from conformance.history.outcomes import GATEWAY_STATUSES
 from conformance.openapi import samples
 from conformance.openapi.document import Document
 from conformance.openapi.samples import Sample
@@ -22,7 +21,6 @@ from conformance.suites.openapi.binding import Binder
 from conformance.suites.openapi.routes import Route, Routing, describe_for
 
 REQUESTS_PER_OPERATION = {"quick": 8, "standard": 40, "deep": 400}
-_OUT_OF_SERVICE = (502, 503, 504)
 # These may pass by themselves.
 _NOT_FINAL = (408, 409, 423, 425, 429)
 
@@ -64,70 +62,63 @@ class FuzzRun:
             "reached": [visit for visit in self.visits if visit.accepted],
             "only ever refused": [visit for visit in self.visits if visit.refusals and not visit.accepted],
             "not tried to the end": [visit for visit in self.visits if visit.trouble],
-            **{f"not sent, since {why}": names for why, names in self.unsent.items()},
             "references to other hosts, not followed": self.unfollowed,
         }
         for title, members in groups.items():
             if members:
                 yield f"{title} ({len(members)}): {', '.join(map(str, members))}"
 
-
-def shared_fuzz_run(api: Api) -> FuzzRun:
-    """The first requirement to ask carries it out, and the others wait for it."""
-    memory = api.site.memory
-    with memory.setdefault("survey lock", threading.Lock()):
-        if "survey" not in memory:
-            memory["survey"] = _Fuzzer(api).fuzz_run()
-            api.requests += sum(visit.requests for visit in memory["survey"].visits)
-    fuzz_run: FuzzRun = memory["survey"]
-    return fuzz_run
+    def omissions(self) -> Iterator[str]:
+        return (
+            f"not sent, since {why} ({len(names)}): {', '.join(names)}" for why, names in self.unsent.items()
+        )
 
 
-class _Fuzzer:
-    """Each operation has an Api of its own, so its answers are not shown to the errors area."""
+class Fuzzer:
+    """Each operation has a history of its own, so its responses are not shown to the errors area."""
 
-    def __init__(self, api: Api) -> None:
-        site = self._site = api.site
-        if site.document is None:
-            raise NoEvidence("the OpenAPI document could not be used")
-        self._document = Document(**site.document)
+    def __init__(self, run: RunContext, document: Document, default_resource: str) -> None:
+        self._run, self._document = run, document
         with HYPOTHESIS_LOCK:
-            description = describe_for(site.target, self._document)
-        self._routing = Routing(site, description, api.name)
+            description = describe_for(run.driver.target, document)
+        self._routing = Routing(run, description, default_resource)
 
-    def fuzz_run(self) -> FuzzRun:
-        site, routing = self._site, self._routing
+    def run(self) -> FuzzRun:
+        run, routing = self._run, self._routing
         visits = [Visit(route) for route in routing.routes]
         # Under a cap, this example has room for the objects of one operation only.
-        with ThreadPoolExecutor(1 if site.budget.capped else max(1, site.concurrency // 3)) as pool:
+        with ThreadPoolExecutor(
+            1 if run.inventory.caps.capped else max(1, run.options.concurrency // 3)
+        ) as pool:
             list(pool.map(self._visit, visits))
         return FuzzRun(visits, routing.unsent, self._document.unfollowed)
 
     def _visit(self, visit: Visit) -> None:
-        site, api = self._site, Api(self._site, visit.route.resource)
-        try:
-            api.pause(0)
-            self._send_all(api, visit, self._samples(visit.route))
-        except (Halted, OutOfBudget):
-            raise
-        except NoEvidence as error:
-            visit.trouble = str(error)
-        finally:
-            cleanup.after_example(api)
-            visit.requests = api.requests
-        site.sender.pause(0)
+        with self._run.scope() as scope:
+            try:
+                self._run.driver.halt.pause()
+                self._send_all(Api(scope, visit.route.resource), visit, self._samples(visit.route))
+            except (Halted, OutOfBudget):
+                raise
+            except NoEvidence as error:
+                visit.trouble = str(error)
+            visit.requests = scope.requests
+        self._run.driver.halt.pause()
 
     def _samples(self, route: Route) -> list[Sample]:
+        options = self._run.options
         try:
             with HYPOTHESIS_LOCK:
-                return samples.generate(route.endpoint, self._site.seed, self._site.depth) or [Sample()]
+                return samples.generate(route.endpoint, options.seed or 0, options.depth) or [Sample()]
         except Exception as error:
             why = " ".join(str(error).split())[:200]
             raise NoEvidence(f"no request can be generated from its description ({why})") from None
 
     def _send_all(self, api: Api, visit: Visit, generated: list[Sample]) -> None:
         binder, thing = Binder(api, visit.route, generated[0]), None
-        for sample in islice(_distinct(api, binder, generated), REQUESTS_PER_OPERATION[self._site.depth]):
+        for sample in islice(
+            _distinct(api, binder, generated), REQUESTS_PER_OPERATION[self._run.options.depth]
+        ):
             thing = thing or (
                 self._object(api) if binder.needs_object else ObjectHandle("", api.parameters())
             )
@@ -147,7 +138,7 @@ class _Fuzzer:
         plain = binder.plain(thing if binder.needs_object else ObjectHandle("", api.parameters()))
         answer = _send(api, call, plain)
         visit.accepted += answer.ok
-        if answer.refused:
+        if answer.refused or answer.status in GATEWAY_STATUSES:
             # An object that is not ours may come into being between two reads.
             elsewhere = not visit.route.writes and call.request.path != plain.request.path
             may_pass = answer.status in _NOT_FINAL or (elsewhere and answer.status in (403, 404))
@@ -158,18 +149,19 @@ class _Fuzzer:
     def _object(self, api: Api) -> ObjectHandle:
         thing = api.make(api.parameters())
         if api.has("read"):
-            api.poll(lambda: api.owner.read(thing), lambda read: read.status != 404, api.target.timeouts.list)
+            api.driver.poll(
+                lambda: api.owner.read(thing), lambda read: read.status != 404, api.target.timeouts.list
+            )
         return thing
 
 
 def _send(api: Api, call: Call, plain: Call) -> Response:
     """An outage is held against a request only if it comes again, while the plain request has none."""
-    answer = api.owner.send(call, patient=True)
-    if not answer.status or answer.status in _OUT_OF_SERVICE:
-        if (check := api.owner.send(plain)).status in _OUT_OF_SERVICE:
+    answer = api.owner.attempt(call)
+    if not answer.status or answer.status in GATEWAY_STATUSES:
+        if (check := api.owner.send(plain)).status in GATEWAY_STATUSES:
             raise NoEvidence(f"the plain request got {check}")
         answer = api.owner.send(call)
-    del api.trail[:], api.answers[:]
     return answer
 
 

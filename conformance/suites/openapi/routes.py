@@ -18,9 +18,7 @@ from conformance.spec.operations import METHODS, SAFE_METHODS, Operation
 from conformance.spec.target import Switch, Target
 
 if TYPE_CHECKING:
-    from conformance.authoring.context import Site
-
-_WRITES = ("create", "update", "delete", "redeploy")
+    from conformance.authoring.context import RunContext
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,14 +111,14 @@ def reserved_paths(target: Target) -> Iterator[str]:
 
 
 class Routing:
-    def __init__(self, site: Site, description: Description, default_resource: str) -> None:
-        self._site, self._target, self._default = site, site.target, default_resource
-        self._declared = _declared(site.target, description)
-        self._legacy = {_endpoint_of(each, description) for each in site.target.legacy.values()}
-        self._reserved = list(reserved_paths(site.target))
+    def __init__(self, run: RunContext, description: Description, default_resource: str) -> None:
+        self._run, self._target, self._default = run, run.driver.target, default_resource
+        self._declared = _declared(self._target, description)
+        self._legacy = {_endpoint_of(each, description) for each in self._target.legacy.values()}
+        self._reserved = list(reserved_paths(self._target))
         self._named = {
             setting: {each for entry in entries for each in named_by(setting, entry, description.endpoints)}
-            for setting, entries in site.target.schema_settings
+            for setting, entries in self._target.schema_settings
         }
         self.routes: list[Route] = []
         self._withheld: list[Endpoint] = []
@@ -159,20 +157,20 @@ class Routing:
         )
 
     def _objection(self, route: Route) -> _Omission | None:
-        endpoint, site = route.endpoint, self._site
+        endpoint, run = route.endpoint, self._run
         if endpoint in self._named["exclude"]:
             return _Omission("schema.exclude names them")
         if any(fits(path, endpoint.path) or fits(endpoint.path, path) for path in self._reserved):
             return _Omission("controls, set-up steps or log-ins use their paths")
         if endpoint.method not in METHODS:
             return _Omission("their method is not supported")
-        if {"create", route.declared} & set(site.profiles[route.resource].faults):
+        if {"create", route.declared} & set(run.driver.capabilities[route.resource].unusable):
             return _Omission("their resource does not work")
         if endpoint in self._named["write"] or route.any_input:
             return None
         if not route.declared:
             return _UNNAMED_WRITES if route.writes else _UNNAMED_READS
-        if route.writes and (site.budget.capped or not self._target.resources[route.resource].delete):
+        if route.writes and (run.inventory.caps.capped or not self._target.resources[route.resource].delete):
             return _Omission("objects are limited or cannot be deleted", "write", "to send them all the same")
         return None
 
@@ -196,7 +194,7 @@ class Routing:
         if endpoint in self._declared:
             resource, declared = self._declared[endpoint]
             path = target.resources[resource].operations()[declared].path
-            writes = writes or declared in _WRITES
+            writes = writes or self._run.driver.calls[resource].operations[declared].effect.writes
         else:
             (resource, path), declared = self._nearest(endpoint, writes), None
         ours, theirs = segments(endpoint.path), segments(path)

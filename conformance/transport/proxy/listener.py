@@ -158,7 +158,7 @@ def _arrival(request: Incoming, connection: int, reused: bool) -> Arrival:
     target = _printable(request.target)
     url = f"http://{headers.get('host', '')}{target}" if target.startswith("/") else target
     body = request.body
-    exchange = Exchange("", request.method, url, headers, body, sent=time.monotonic(), at_origin=True)
+    exchange = Exchange(request.method, url, headers, body, sent=time.monotonic())
     return Arrival(exchange, target, connection, reused)
 
 

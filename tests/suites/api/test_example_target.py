@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from conformance.engine.run import Run, judge
 from conformance.options import Options
 from conformance.spec import loading
-from tests.support import having, served
+from conformance.suites.standard import standard_plan
+from tests.support import carried_out, having, served
 
 EXAMPLE = Path(__file__).parents[3] / "fixtures/alibaba-gpdb/target.toml"
 PLACES = {"GPDB_REGION": "cn-hangzhou", "GPDB_ZONE": "zone", "GPDB_VPC": "vpc", "GPDB_VSWITCH": "switch"}
@@ -44,7 +44,7 @@ def run_example(counting_database, tmp_path):
                 "ALIBABA_CLOUD_ACCESS_KEY_SECRET": keys["secret"],
             }
             source = loading.read(EXAMPLE, variables)
-            report = judge(Run(source, Options(seed=1, ledger_dir=str(tmp_path), **options)))
+            report = carried_out(standard_plan(source, Options(seed=1, ledger_dir=str(tmp_path), **options)))
             assert server.state()["objects"] == 0
         with closing(sqlite3.connect(file)) as database:
             made, most_alive = database.execute("SELECT count(*), max(alive) FROM census").fetchone()

@@ -8,10 +8,10 @@ import os
 
 import pytest
 
-from conformance.authoring.catalogue import catalogue
 from conformance.reference.faults import FAULTS
 from conformance.reference.variants import VARIANTS
 from conformance.spec.areas import COMMAND_AREAS
+from conformance.suites.catalogue import catalogue
 from tests.support import having, served
 
 VARIANT_DEPTH = os.environ.get(

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from conformance.authoring.outcomes import Violation
+from conformance.driver.violations import Violation
 from conformance.history.messages import Exchange
 from conformance.suites.api.indistinguishability import expect_alike
 
@@ -20,10 +20,8 @@ def compare(body, headers=lambda hidden, rng: {}, seed=0):
         name = 30 if hidden else next(absent_ids)
         content = body(hidden, name, rng)
         content = content if isinstance(content, str) else json.dumps(content)
-        exchange = Exchange(
-            "outsider", "GET", "/", status=404, headers=headers(hidden, rng), content=content.encode()
-        )
-        return SimpleNamespace(exchange=exchange, status=404, key=None, correlation=None), [name]
+        exchange = Exchange("GET", "/", status=404, headers=headers(hidden, rng), content=content.encode())
+        return SimpleNamespace(exchange=exchange, status=404, error_key=None, correlation=None), [name]
 
     expect_alike(lambda: ask(True), lambda: ask(False), "a read")
 

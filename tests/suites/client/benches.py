@@ -4,11 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from conformance.engine.run import judge
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.catalogue import catalogue
 from conformance.suites.client.harness import Invocation
-from conformance.suites.client.suite import client_run
+from conformance.suites.client.suite import client_plan
+from tests.support import carried_out
 
 PIPELINES = Path(__file__).parents[3] / "fixtures" / "pipelines"
 MODEL = (PIPELINES / "model.py").read_text()
@@ -33,7 +34,7 @@ def judged(server, command, *only, change=None, env=None, seconds=30, stand_in=F
         change(source.document)
     invocation = Invocation(command, os.environ | credentials(server) | (env or {}), seconds, stand_in)
     chosen = Options(seed=1, ledger_dir=str(server.target.parent), only=list(only), **options)
-    return judge(client_run(source, invocation, chosen))
+    return carried_out(client_plan(source, invocation, chosen, catalogue()))
 
 
 def result(report, name):

@@ -60,6 +60,6 @@ def test_a_degraded_answer_uses_the_contracts_own_names(content):
         words={"degraded": "partial"},
         failures="body.rollout.errors[].{environment: env.name, reason: why}",
     )
-    answer = forging.degraded(Exchange("", "", "", status=200, content=content.encode()), deployment, "prod")
+    answer = forging.degraded(Exchange(status=200, content=content.encode()), deployment, "prod")
     assert (answer.select(deployment.status), answer.select_text("body.id")) == ("partial", "7")
     assert [failure["environment"] for failure in answer.select(deployment.failures)] == ["prod"]

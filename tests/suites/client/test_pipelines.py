@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from conformance.authoring.catalogue import catalogue
+from conformance.suites.catalogue import catalogue
 from tests.suites.client.benches import MODEL, PIPELINES, TOOLS, judged, python, result
 from tests.support import conformance, having, saved_report
 

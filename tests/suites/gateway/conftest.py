@@ -1,12 +1,12 @@
 import pytest
 
-from conformance.engine.run import judge
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.catalogue import catalogue
 from conformance.suites.gateway.settings import Settings
-from conformance.suites.gateway.suite import gateway_run
+from conformance.suites.gateway.suite import gateway_plan
 from tests.suites.gateway import mock
-from tests.support import served
+from tests.support import carried_out, served
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def through(reference):
         options = Options(only=list(only), seed=1, depth="quick", ledger_dir=str(origin.target.parent))
         with mock.running(kind, tls) as (url, port):
             chosen = Settings(url + prefix, "127.0.0.1", port, **{"stall": 0.1, "recovery": 5} | settings)
-            with gateway_run(loading.read(origin.target), chosen, options) as prepared:
-                return judge(prepared)
+            with gateway_plan(loading.read(origin.target), chosen, options, catalogue()) as prepared:
+                return carried_out(prepared)
 
     return run

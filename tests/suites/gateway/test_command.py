@@ -4,8 +4,9 @@ import pytest
 
 from conformance.options import Options, UsageError
 from conformance.spec import loading
+from conformance.suites.catalogue import catalogue
 from conformance.suites.gateway.settings import Settings
-from conformance.suites.gateway.suite import gateway_run
+from conformance.suites.gateway.suite import gateway_plan
 from tests.suites.gateway import mock
 from tests.support import conformance, outcomes, saved_report
 
@@ -66,7 +67,7 @@ def test_wrong_input_is_named(reference, tmp_path, change, config, message):
         settings = Settings(**values, stall=1, recovery=1, config=str(tmp_path / "gateway.toml"))
         with (
             pytest.raises((UsageError, loading.TargetError), match=message) as raised,
-            gateway_run(loading.read(reference.target), settings, Options(ledger_dir=str(tmp_path))) as run,
+            gateway_plan(loading.read(reference.target), settings, Options(), catalogue()) as plan,
         ):
-            run.check()
+            plan.check_names()
     assert "s3cret" not in str(raised.value)

@@ -4,8 +4,8 @@ import time
 import pytest
 import trustme
 
-from conformance.authoring.catalogue import catalogue
 from conformance.reference.faults import FAULTS
+from conformance.suites.catalogue import catalogue
 from conformance.suites.gateway.blame import AT_FAULT
 from tests.suites.gateway import mock
 from tests.support import having, served

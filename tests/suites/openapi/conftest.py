@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from conformance.engine.run import Run, judge
 from conformance.options import Options
 from conformance.spec import loading
+from conformance.suites.standard import standard_plan
 from tests.suites.openapi.shop import TARGET, shop, shop_document
+from tests.support import carried_out
 
 
 @pytest.fixture
@@ -23,6 +24,6 @@ def judged(server, tmp_path):
         path = tmp_path / "shop.toml"
         path.write_text(target.format(url=server.url).replace("shop.json", openapi) + lines)
         chosen = Options(seed=1, only=["schema"], ledger_dir=str(tmp_path), **options)
-        return judge(Run(loading.read(path), chosen))
+        return carried_out(standard_plan(loading.read(path), chosen))
 
     return run

@@ -45,11 +45,11 @@ def test_no_undeclared_operation_is_sent_whatever_it_is_called(server, judged, d
 
 
 def test_the_lines_in_the_notes_send_what_was_left_out(server, judged):
-    notes = judged('[schema]\nread = ["GET /admin/mode"]', depth="quick").results[0].notes
+    notes = judged('[schema]\nread = ["GET /admin/mode"]', depth="quick").results[0].omissions
     lines = re.findall(r"the line (\w+ = \[.*\])", "\n".join(notes))
     assert 'read = ["GET /admin/mode", "GET /reports/{year}", "GET /logout"]' in lines
 
-    notes = judged("\n".join(["[schema]", *lines]), depth="quick").results[0].notes
+    notes = judged("\n".join(["[schema]", *lines]), depth="quick").results[0].omissions
     assert not [note for note in notes if note.startswith("not sent")]
     assert {"GET /admin/mode", "GET /logout"} <= undeclared(server)
 
@@ -91,7 +91,7 @@ def test_a_generated_id_does_not_spell_an_operation_that_is_left_out(
 
 def test_a_declared_read_takes_a_further_parameter_only_once_it_is_named(server, judged, describe):
     describe({ITEMS: {"get": with_query(tun={"enum": ["zeigen", "leeren"]}, weg=FLAG, size=NUMBER)}})
-    notes = judged().results[0].notes
+    notes = judged().results[0].omissions
     assert {name for seen in server.seen for name in seen.query} == {"size"}
     sizes = {size for seen in server.seen for size in seen.query.get("size", [])}
     assert {"0", "51"} <= sizes

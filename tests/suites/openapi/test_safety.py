@@ -58,7 +58,8 @@ def test_a_generated_path_stays_within_its_segment(server, judged, tmp_path):
 
 def test_the_report_says_what_was_reached_refused_and_not_sent(server, judged):
     server.special = lambda seen: seen.path.startswith("/reports") and (404, {"code": "absent"})
-    notes = result(judged(CONTROL + REPORTS + 'exclude = ["PUT /stores/{s}/items/{i}"]', depth="quick")).notes
+    told = result(judged(CONTROL + REPORTS + 'exclude = ["PUT /stores/{s}/items/{i}"]', depth="quick"))
+    notes = told.notes + told.omissions
     assert notes[0].startswith("reached (4): ")
     assert set(notes[1:]) == {
         "only ever refused (1): GET /reports/{year}",

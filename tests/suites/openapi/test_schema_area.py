@@ -2,8 +2,8 @@
 
 import pytest
 
-from conformance.authoring.catalogue import catalogue
 from conformance.reference.faults import FAULTS
+from conformance.suites.catalogue import catalogue
 from tests.support import conformance, having, saved_report, served
 
 SCHEMA = {name for name in catalogue() if name.startswith("schema.")}

@@ -1,6 +1,7 @@
-"""Dealing the items to xdist's workers so that controls run alone."""
+"""All that reaches into pytest-xdist, which has no public way to deal items or to talk to a worker."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import pytest
 from xdist.scheduler import LoadScheduling
@@ -8,18 +9,25 @@ from xdist.scheduler import LoadScheduling
 from conformance.pytest_plugin.items import ALONE_PREFIX, PREFIX
 
 
-def share_of(position: int, shares: int) -> int:
-    """Known to both sides, so that a worker can start on all its tasks before they are sent."""
-    # Shifted at each turn, or one worker could get the largest resource throughout.
-    return (position + position // shares) % shares
+def open_channel(node: Any, hear: Callable[[str], None]) -> Any:
+    """An execnet channel, whose other end reaches the worker through `workerinput`."""
+    channel = node.gateway.newchannel()
+    channel.setcallback(hear)
+    return channel
+
+
+class Dealer(Protocol):
+    def deal(self, nodes: list[Any], nodeids: list[str]) -> dict[str, Any]: ...
+
+    def brief(self, node: Any, tasks: list[str]) -> None: ...
 
 
 class Scheduler(LoadScheduling):  # type: ignore[misc]
-    """Deals the rest at once. One worker stays, and gets the controls when the others have gone."""
+    """Deals the rest at once. The first worker stays, and gets the controls when the others have gone."""
 
-    def __init__(self, config: pytest.Config, log: Any, shares: int) -> None:
+    def __init__(self, config: pytest.Config, log: Any, dealer: Dealer) -> None:
         super().__init__(config, log)
-        self._shares = shares
+        self._dealer = dealer
 
     def held_by(self, node: Any) -> list[str]:
         return [self.collection[index] for index in self.node2pending.get(node, ())]
@@ -28,25 +36,24 @@ class Scheduler(LoadScheduling):  # type: ignore[misc]
         if self.collection is None:
             if not self._check_nodes_have_same_collection():
                 return
-            self.collection: list[str] = next(iter(self.node2collection.values()))
-            self._deal()
+            collection = next(iter(self.node2collection.values()))
+            hands = self._dealer.deal(self.nodes, collection)
+            self.collection: list[str] = collection
+            self._deal(hands)
         self._advance()
 
-    def _deal(self) -> None:
-        nodes = sorted(self.nodes, key=lambda node: node.conformance_share)
-        hands: list[list[int]] = [[] for _ in nodes]
-        files: dict[str, int] = {}
-        ours = 0
+    def _deal(self, ours: dict[str, Any]) -> None:
+        hands: dict[Any, list[int]] = {node: [] for node in self.nodes}
+        files: dict[str, Any] = {}
         for index, nodeid in enumerate(self.collection):
-            if nodeid.startswith(ALONE_PREFIX):
-                self.pending.append(index)
-            elif nodeid.startswith(PREFIX):
-                hands[share_of(ours, self._shares) % len(nodes)].append(index)
-                ours += 1
-            else:
+            if not nodeid.startswith(PREFIX):
                 # The user's own tests stay together by file, which suits any fixture scope.
-                hands[files.setdefault(nodeid.partition("::")[0], len(files) % len(nodes))].append(index)
-        for node, hand in zip(nodes, hands, strict=True):
+                hands[
+                    files.setdefault(nodeid.partition("::")[0], self.nodes[len(files) % len(hands)])
+                ].append(index)
+            elif nodeid in ours:
+                (self.pending if nodeid.startswith(ALONE_PREFIX) else hands[ours[nodeid]]).append(index)
+        for node, hand in hands.items():
             self._send(node, hand)
 
     def check_schedule(self, node: Any, duration: float = 0) -> None:
@@ -58,12 +65,10 @@ class Scheduler(LoadScheduling):  # type: ignore[misc]
         return crashed
 
     def _advance(self) -> None:
-        if self.collection is None:
-            return
         ready = [node for node in self.nodes if not node.shutting_down and node in self.node2collection]
-        if not ready:
+        if self.collection is None or not ready:
             return
-        staying, *others = sorted(ready, key=lambda node: node.conformance_share)
+        staying, *others = ready
         for node in others:
             node.shutdown()
         alone = len(self.nodes) == 1
@@ -73,6 +78,7 @@ class Scheduler(LoadScheduling):  # type: ignore[misc]
             if alone or not self.collection[index].startswith(ALONE_PREFIX)
         ]
         self.pending[:] = sorted(set(self.pending) - set(due))
+        self._dealer.brief(staying, [])
         self._send(staying, due)
         if not self.pending:
             staying.shutdown()

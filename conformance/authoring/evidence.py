@@ -1,0 +1,132 @@
+"""What a pass rests on. The engine looks for it in the history, so that no requirement can forget to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from conformance.authoring import proofs
+from conformance.history.delivery import Delivery
+from conformance.history.records import Actor, Record
+from conformance.spec.effects import Effect
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+
+
+class When(Enum):
+    EACH = auto()
+    """In every example that is to count."""
+    ANY = auto()
+    """In at least one example."""
+    AFTER = auto()
+    """Once all the examples have ended. It may send requests."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    description: str
+    """Completes "nothing shows that ..."."""
+    found: Callable[[Any], object]
+    """It is given the example's Api."""
+    when: When = When.EACH
+
+
+def seen(
+    description: str, test: Callable[[Record], object], *, times: int = 1, when: When = When.EACH
+) -> Evidence:
+    """So many requests of an example pass a test."""
+    return Evidence(
+        description, lambda api: sum(bool(test(record)) for record in api.scope.history) >= times, when
+    )
+
+
+def answered(caller: str, times: int = 1) -> Evidence:
+    return seen(
+        f"the {caller} was answered", lambda r: r.actor.name == caller and _is_definite(r), times=times
+    )
+
+
+def accepted(effect: Effect, description: str, times: int = 1) -> Evidence:
+    return seen(description, lambda record: record.effect is effect and record.accepted, times=times)
+
+
+def working(caller: str) -> Evidence:
+    """The preflight has shown as much before the examples."""
+    return Evidence(
+        f"the credentials of the {caller} still worked afterwards",
+        lambda api: proofs.still_works(api, caller),
+        When.AFTER,
+    )
+
+
+def under(control: str, description: str, test: Callable[[Record], object] = lambda _: True) -> Evidence:
+    return seen(description, lambda r: any(state.name == control for state in r.controls) and test(r))
+
+
+def fired(control: str) -> Evidence:
+    return Evidence(
+        f"{control} was fired", lambda api: any(each.operation == control for each in api.scope.fired)
+    )
+
+
+def _is_definite(record: Record) -> bool:
+    return record.accepted or record.refused
+
+
+def _observations(api: Api) -> list[Record]:
+    return [
+        record
+        for record in api.scope.history.evidence()
+        if not record.effect.writes
+        and record.marker
+        and record.actor == Actor("owner")
+        and _is_definite(record)
+    ]
+
+
+def _are_read_back(api: Api, writes: Iterable[Record]) -> bool:
+    """Each is followed by a count of its marker, or by a read of its object."""
+    order = {id(record): at for at, record in enumerate(api.scope.history.evidence())}
+    latest = {record.marker: order[id(record)] for record in _observations(api)}
+    return all(latest.get(write.marker, -1) > order.get(id(write), -1) for write in writes)
+
+
+def _repeats_a_key(api: Api) -> bool:
+    creates = [
+        record for record in api.scope.history if record.effect is Effect.CREATES and _is_definite(record)
+    ]
+    keys = [record.idempotency_key for record in creates if record.idempotency_key and not record.superseded]
+    return len(set(keys)) < len(keys)
+
+
+CREATED = accepted(Effect.CREATES, "an object was made")
+UPDATED = accepted(Effect.UPDATES, "an update was accepted")
+DELETED = accepted(Effect.DELETES, "an object was deleted")
+READ_BACK = accepted(Effect.READS, "the object was read back")
+REFUSED = seen("a request was refused", lambda record: record.refused)
+REPEATED = Evidence("a key was used again, and answered", _repeats_a_key)
+RACED = seen(
+    "racing requests were answered",
+    lambda r: r.exchange.delivery is Delivery.RACED and _is_definite(r),
+    times=2,
+)
+COUNTED = Evidence(
+    "the objects were counted in the list",
+    lambda api: any(record.effect is Effect.LISTS for record in _observations(api)),
+)
+OBSERVED = Evidence("the owner read back afterwards", _observations)
+LOSS_TOOK_EFFECT = seen(
+    "a request whose response was lost took effect",
+    lambda record: 200 <= record.exchange.unread_status < 300,
+    when=When.ANY,
+)
+# The engine asks this of every requirement that states any evidence.
+UNKNOWN_WRITES_READ_BACK = Evidence(
+    "a write without a clear answer did or did not take effect",
+    lambda api: _are_read_back(
+        api, (r for r in api.scope.history if r.unanswered and r.effect.writes and r.marker)
+    ),
+)

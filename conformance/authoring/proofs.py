@@ -1,0 +1,82 @@
+"""Showing that a caller's credentials work. A caller who is rejected finds everything alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from conformance.errors import NoEvidence
+
+if TYPE_CHECKING:
+    from conformance.authoring.api import Api
+    from conformance.driver.calls import Call
+    from conformance.driver.responses import Response
+
+_DECLARED = "proof"
+# Their success is a proof by itself, but they cost an object.
+_COSTLY = ("create", "read")
+
+
+def _requests(api: Api, name: str) -> dict[str, Callable[[], Call]]:
+    if proof := api.target.callers[name].proof:  # type: ignore[index]
+        return {_DECLARED: lambda: api.calls.outside_contract(_DECLARED, proof, api.parameters())}
+    own = {parent: each.outsider for parent, each in api.target.parents.items() if each.outsider is not None}
+    possible: dict[str, tuple[object, Callable[[], Call]]] = {
+        "own list": (
+            name == "outsider" and own and api.has("list"),
+            lambda: api.calls.list(api.parameters(), own),
+        ),
+        "list": (api.has("list"), lambda: api.calls.list(api.parameters())),
+        "absent read": (api.has("read"), lambda: api.calls.read(api.absent(api.parameters()))),
+        "read": (name == "reader" and api.has("read"), lambda: api.calls.read(api.make(api.parameters()))),
+        "create": (name != "reader", lambda: api.calls.create(api.parameters())),
+    }
+    return {request: build for request, (usable, build) in possible.items() if usable}
+
+
+def establish(api: Api, name: str) -> None:
+    """Find a request that only working credentials get through, and remember it. Raises NoEvidence."""
+    caller, last = api.caller(name), None
+    ways = caller.damaged_credentials()
+    # These are as well formed as a token that has expired.
+    forged = [ways[how] for how in ways if how.endswith("altered") or how == "unknown key"]
+    if not ways:
+        return
+    for request, build in _requests(api, name).items():
+        call = build()
+        last = caller.send(call)
+        if request in (_DECLARED, *_COSTLY) and last.ok:
+            proven = True
+        elif request == _DECLARED or last.in_doubt or not (last.ok or last.fits("not_found")):
+            proven = False
+        else:
+            rejections = (caller.using(each, "damaged").send(call) for each in reversed(forged))
+            proven = any(_form(each) != _form(last) and each.status < 500 for each in rejections)
+        if proven:
+            api.capabilities.proofs[name] = (request, *_form(last))
+            return
+    got = f" (its last request got {last})" if last else ""
+    if api.target.callers[name].proof:  # type: ignore[index]
+        raise NoEvidence(f"its proof did not succeed{got}, so these credentials are treated like a bad token")
+    raise NoEvidence(
+        f"nothing shows that these credentials work: they are treated like a bad token{got}. If they are"
+        ' right, give a request that only working ones get through, as in proof = "GET /whoami"'
+    )
+
+
+def still_works(api: Api, name: str) -> bool:
+    """Whether a caller still gets what showed its credentials to work. One without any has none to lose."""
+    if api.target.callers[name].anonymous:  # type: ignore[index]
+        return True
+    if name not in api.capabilities.proofs:
+        return False
+    request, *form = api.capabilities.proofs[name]
+    call = _requests(api, name)[request]()
+    response = api.caller(name).attempt(call)
+    if response.unanswered:
+        response = api.caller(name).attempt(call)
+    return list(_form(response)) == form
+
+
+def _form(response: Response) -> tuple[int, str | None]:
+    return 200 if response.ok else response.status, response.error_key

@@ -1,0 +1,31 @@
+"""What the preflight learnt about a resource."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Capabilities:
+    """Only the preflight writes this, before any example runs."""
+
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Why an operation or a caller cannot be relied on, by its name."""
+    seconds: float = 0
+    """How long a create takes."""
+    lag: float = 0
+    """By how much its list was seen to trail a create."""
+    ids_verified: bool = False
+    """The id selector was seen to find the object that a create made."""
+    ids_wrong: bool = False
+    """It was seen to find something else."""
+    echoes_marker: bool = False
+    marker_fields: list[str] = field(default_factory=list)
+    """Where the server shows the marker, if it does not keep it as the create put it."""
+    list_totals: list[str] = field(default_factory=list)
+    """Selectors of numbers that count the items which a filtered list matches."""
+    sample_id: str | int | None = None
+    visible: list[str] = field(default_factory=list)
+    """The drawn values of an update that a read shows."""
+    completed_key: str | None = None
+    """The error key that says "already done", where it is unpublished."""
+    proofs: dict[str, tuple[str, int, str | None]] = field(default_factory=dict)
+    """By caller: a request by its name, and the status and error key that only working credentials get."""

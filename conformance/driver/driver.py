@@ -1,0 +1,150 @@
+"""One process's access to the target: who can call it, with which values, and what it is known to do."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from conformance.driver.calls import Calls
+from conformance.driver.capabilities import Capabilities
+from conformance.driver.identifiers import Markers
+from conformance.driver.listing import SharedScans
+from conformance.errors import NoEvidence
+from conformance.history.messages import Exchange, Request
+from conformance.history.outcomes import outcome_of
+from conformance.history.records import Actor, ControlState, Purpose, Record, RequestOutcome
+from conformance.history.redaction import SECRET_NAME
+from conformance.spec.effects import Effect
+from conformance.spec.loading import Source
+from conformance.spec.operations import Action
+from conformance.spec.placeholders import fill, slots
+from conformance.spec.target import Target
+from conformance.transport.authentication import credentials_for, redactor_for
+from conformance.transport.commands import run_command
+from conformance.transport.credentials import Credentials
+from conformance.transport.sender import ANONYMOUS, ESSENTIAL, Sender, Sending
+
+Archive = Callable[[Iterable[Record]], None]
+
+
+class Driver:
+    """Values and capabilities change only before the examples start, and are then read by all threads."""
+
+    def __init__(
+        self, source: Source, target: Target, run_id: str, *, rate: float | None = None, worker: int = 0
+    ) -> None:
+        self.source, self.target, self.run_id = source, target, run_id
+        self.redactor = redactor_for(source, target)
+        self.sender = Sender(
+            source, target, rate, lambda exchange, caller: self._keep(exchange, caller, "login")
+        )
+        self.halt = self.sender.halt
+        self.markers = Markers(run_id, worker)
+        self.named: dict[str, Any] = {"run": run_id}
+        """The placeholders that are the same throughout the run."""
+        self.captured: dict[str, Any] = {}
+        self.calls = {
+            name: Calls(each, target.contract, self.named) for name, each in target.resources.items()
+        }
+        self.capabilities = {name: Capabilities() for name in target.resources}
+        self.scans = {name: SharedScans() for name in target.resources}
+        self.controls_on: tuple[ControlState, ...] = ()
+        """Only the control panel sets this."""
+        self._credentials: dict[str, Credentials] = {}
+        self._archives: list[Archive] = []
+        self._unfiled: deque[Record] = deque()
+        self.capture({})
+
+    def capture(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Take values from a set-up step, work out whatever waited for them, and return those that are no
+        secret.
+        """
+        target = self.target
+        templates = [target.headers, *(caller.credentials for caller in target.callers.values())]
+        in_credentials = {slot.name for slot in slots(templates)}
+        secret = {name for name in values if name in in_credentials or SECRET_NAME.search(name)}
+        for name in secret:
+            self.redactor.add_credential(str(values[name]), name.upper())
+        self.captured |= values
+        self.named |= values
+        for name, parent in target.parents.items():
+            if self._known(parent.value):
+                self.named[name] = fill(parent.value, self.named)
+        if self._known(target.headers):
+            headers = fill(target.headers, self.named)
+            self.sender.common_headers = {name.lower(): value for name, value in headers.items()}
+        for name, caller in target.callers.items():
+            if name not in self._credentials and self._known(caller.credentials):
+                self._credentials[name] = credentials_for(
+                    name, caller, self.named, self.sender, self.redactor
+                )
+        return {name: value for name, value in values.items() if name not in secret}
+
+    def _known(self, templates: Any) -> bool:
+        return all(slot.name in self.named for slot in slots(templates))
+
+    def credentials(self, caller: str) -> Credentials:
+        if caller not in self._credentials:
+            raise NoEvidence(f"the credentials of {caller} are not declared, or not captured yet")
+        return self._credentials[caller]
+
+    def perform(self, action: Action, setting: str, arguments: Mapping[str, Any] | None = None) -> Record:
+        """Carry out a control or a set-up step, even while the run is halting."""
+        named = {**self.named, **(arguments or {})}
+        if missing := [slot.name for slot in action.slots if slot.name not in named]:
+            raise NoEvidence(f"{setting} needs {{{missing[0]}}}, which has not been captured")
+        if not action.command:
+            return self.send_upkeep(Request.of(action, named), action.caller or "", setting)
+        try:
+            output = run_command(
+                fill(action.command, named), self.source.directory, self.target.timeouts.ready
+            )
+        except NoEvidence as error:
+            raise NoEvidence(f"{setting} failed: {error}") from None
+        return Record(
+            Exchange(status=200, content=output.strip()), RequestOutcome.ACCEPTED, purpose=Purpose.UPKEEP
+        )
+
+    def require(self, action: Action, setting: str, arguments: Mapping[str, Any] | None = None) -> Record:
+        record = self.perform(action, setting, arguments)
+        if not record.accepted:
+            raise NoEvidence(f"{setting} failed: {record.exchange.error or record.exchange.status}")
+        return record
+
+    def send_upkeep(self, request: Request, caller: str, operation: str, how: Sending = ESSENTIAL) -> Record:
+        """Send a request that belongs to no example. An empty `caller` sends no credentials."""
+        tries: list[Exchange] = []
+        try:
+            self.sender.send(request, self.credentials(caller) if caller else ANONYMOUS, how, tries)
+        finally:
+            records = [self._keep(exchange, caller, operation) for exchange in tries]
+        return records[-1]
+
+    def _keep(self, exchange: Exchange, caller: str, operation: str) -> Record:
+        outcome = outcome_of(exchange, self.target.contract)
+        record = Record(exchange, outcome, Actor(caller), Purpose.UPKEEP, "", operation, Effect.UNDECLARED)
+        if self._archives:
+            self._unfiled.append(record)
+        return record
+
+    def add_archive(self, archive: Archive) -> None:
+        """It will be given every record, from any thread."""
+        self._archives.append(archive)
+
+    def file(self, records: Iterable[Record] = ()) -> None:
+        """Hand over a finished history.
+
+        By now its secrets are known, and those of earlier log-ins and steps.
+        """
+        if self._archives:
+            due = list(records)
+            while True:
+                try:
+                    due.append(self._unfiled.popleft())
+                except IndexError:
+                    break
+            for archive in self._archives:
+                archive(due)
+
+    def close(self) -> None:
+        self.file()
+        self.sender.close()

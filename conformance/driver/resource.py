@@ -1,0 +1,160 @@
+"""Calling one resource, with every request going into one history."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from conformance.driver import listing
+from conformance.driver.calls import Call, ObjectHandle
+from conformance.driver.driver import Driver
+from conformance.driver.parameters import Parameters, Shape
+from conformance.driver.responses import Response
+from conformance.errors import NoEvidence
+from conformance.history.messages import Exchange, Request
+from conformance.history.records import OWNER, Actor, History, Purpose
+from conformance.spec.effects import Effect
+from conformance.transport.credentials import Credentials
+from conformance.transport.sender import PLAINLY, Sending
+
+# A longer page is recorded without its body, so that memory does not grow with the list.
+MAX_KEPT_PAGE_BYTES = 16 * 1024
+_Value = TypeVar("_Value")
+
+
+class ListRefused(NoEvidence):
+    def __init__(self, response: Response) -> None:
+        super().__init__(f"a set-up step failed: {response.actor}'s list got {response}")
+        self.response = response
+
+
+class ResourceDriver:
+    """It sends what it is given. Whether a write may be sent is for the inventory to say."""
+
+    def __init__(self, driver: Driver, name: str, history: History, *, essential: bool = False) -> None:
+        """With `essential`, its requests go out even after the run has halted."""
+        self.driver, self.name, self.history, self.essential = driver, name, history, essential
+        self.target, self.resource = driver.target, driver.target.resources[name]
+        self.calls, self.capabilities = driver.calls[name], driver.capabilities[name]
+
+    def has(self, name: str) -> bool:
+        """Whether an operation or a caller is declared, and did not fail in the preflight."""
+        declared = name in self.target.callers or name in self.calls.operations
+        return declared and name not in self.capabilities.unusable
+
+    def parameters(self, shape: Shape | None = None, marker: str | None = None) -> Parameters:
+        bounds = self.target.values
+        shape = shape or Shape((bounds.text.alphabet[0] * bounds.text.min_length,), (bounds.integer.min,))
+        return Parameters(marker or self.driver.markers.new(), shape, bounds)
+
+    def send(
+        self, call: Call, actor: Actor = OWNER, credentials: Credentials | None = None, how: Sending = PLAINLY
+    ) -> Response:
+        """The response may be unknown. Raises NoEvidence only for lasting throttling or a halted run."""
+        driver, controls = self.driver, self.driver.controls_on
+        if self.essential or controls:
+            # With a control on, a 503 is a response to judge, and not one to wait out.
+            waits = how.waits_out_outage and not controls
+            how = replace(how, essential=self.essential, waits_out_outage=waits)
+        tries: list[Exchange] = []
+        try:
+            driver.sender.send(call.request, credentials or driver.credentials(actor.name), how, tries)
+        finally:
+            responses = [
+                Response(
+                    each, call, actor, self.target, self.name, controls, superseded=each is not tries[-1]
+                )
+                for each in tries
+            ]
+            for response in responses:
+                self._record(response)
+        return responses[-1]
+
+    def _record(self, response: Response) -> None:
+        exchange = response.exchange
+        if response.call.marker and response.ok and (secret := exchange.select_text(self.resource.secret)):
+            self.driver.redactor.add_issued(secret)
+        if response.purpose is Purpose.PAGE and response.ok and len(exchange.content) > MAX_KEPT_PAGE_BYTES:
+            bodiless = replace(exchange, content=b"", note="the page was too long to keep")
+            response = Response(
+                bodiless, response.call, response.actor, self.target, self.name, response.controls
+            )
+        self.history.append(response)
+
+    def inspect(self, thing: ObjectHandle, actor: Actor = OWNER) -> Response:
+        """A read for the suite's own purposes, which is no evidence."""
+        return self.send(replace(self.calls.read(thing), purpose=Purpose.UPKEEP), actor)
+
+    def is_gone(self, read: Response) -> bool:
+        """Whether a read shows that nothing is there. One that merely failed does not."""
+        if read.ok:
+            return bool(read.exchange.select(self.resource.gone))
+        return (
+            read.refused
+            and not read.transient
+            and (read.status in (404, 410) or read.is_declared("not_found"))
+        )
+
+    def is_ready(self, read: Response) -> bool:
+        selector = self.calls.operations["create"].complete_when
+        return selector is None or bool(read.exchange.select(selector))
+
+    # Lists
+
+    def read_list(self, actor: Actor, parameters: Parameters, parents: Mapping[str, Any]) -> listing.Scan:
+        """A reading that began after this call did, and that holds the marker's objects if the list does."""
+        first, markers = self.calls.list(parameters, parents).request, self.driver.markers.pattern
+        if not markers.fullmatch(parameters.marker):
+            return self.scan(actor, first, re.compile(re.escape(parameters.marker.lower())))
+        if parents or (self.resource.listing and self.resource.listing.uses("marker")):
+            return self.scan(actor, first)
+        return self.driver.scans[self.name].after_now(actor, lambda: self.scan(actor, first), self.pause)
+
+    def scan(self, actor: Actor, first: Request, markers: re.Pattern[str] | None = None) -> listing.Scan:
+        return listing.scan(
+            self.resource,
+            first,
+            lambda request: self.fetch_page(actor, request),
+            markers or self.driver.markers.pattern,
+            self.driver.sender.base_url,
+            self.capabilities.list_totals,
+        )
+
+    def fetch_page(self, actor: Actor, request: Request) -> Exchange:
+        response = self.send(Call("list", request, Effect.LISTS, purpose=Purpose.PAGE), actor)
+        if not response.ok:
+            raise ListRefused(response)
+        return response.exchange
+
+    def reading_of(self, scan: listing.Scan, marker: str, actor: Actor) -> Response:
+        """A scan as evidence about one marker."""
+        call = Call(
+            "list", Request("GET", ""), Effect.LISTS, thing=ObjectHandle("", self.parameters(marker=marker))
+        )
+        return Response(
+            scan.excerpt(marker), replace(call, purpose=Purpose.PAGE), actor, self.target, self.name
+        )
+
+    # Time
+
+    def pause(self, seconds: float = 0) -> None:
+        self.driver.halt.pause(seconds, essential=self.essential)
+
+    def poll(
+        self,
+        attempt: Callable[[], _Value],
+        done: Callable[[_Value], bool],
+        seconds: float,
+        *,
+        longest_pause: float = 5,
+    ) -> _Value:
+        """Repeat until done or out of time. Only the first and the last try stay in the evidence."""
+        start = time.monotonic()
+        value = attempt()
+        mark = self.history.mark()
+        while not done(value) and (waited := time.monotonic() - start) < seconds:
+            self.pause(min(max(0.02, waited / 4), longest_pause, seconds - waited))
+            self.history.set_aside(mark)
+            mark, value = self.history.mark(), attempt()
+        return value

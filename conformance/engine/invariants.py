@@ -1,0 +1,63 @@
+"""Showing every response of a process to the rules that hold of them all."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from conformance.authoring.api import Api
+from conformance.authoring.requirements import Invariant
+from conformance.driver.responses import Response
+from conformance.driver.violations import Violation
+from conformance.engine.plan import Task
+from conformance.history.records import Purpose
+
+
+@dataclass(frozen=True)
+class Checked:
+    applied: set[str]
+    """The tasks, by name, whose rule had something to judge."""
+    violations: dict[str, Violation]
+
+
+class Invariants:
+    """It owns the rules' memory, which spans the examples and resources of one process."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._rules: dict[str, list[tuple[str, Invariant]]] = {}
+        instances: dict[str, Invariant] = {}
+        for task in tasks:
+            if rule := task.requirement.invariant:
+                instance = instances.setdefault(task.requirement.id, rule())
+                self._rules.setdefault(task.subject, []).append((task.name, instance))
+        self._lock = threading.Lock()
+
+    def check(self, api: Api) -> Checked:
+        checked = Checked(set(), {})
+        responses = list(judged_responses(api)) if self._rules else []
+        apis = {
+            name: api if name == api.name else api.sibling(name)
+            for name in {each.resource for each in responses}
+        }
+        with self._lock:
+            for response in responses:
+                for name, rule in self._rules.get(response.resource, ()):
+                    try:
+                        if rule.check(apis[response.resource], response):
+                            checked.applied.add(name)
+                    except Violation as violation:
+                        checked.applied.add(name)
+                        checked.violations.setdefault(name, violation)
+        return checked
+
+
+def judged_responses(api: Api) -> Iterator[Response]:
+    """Those of an example that are certainly the API's own, and under its contract."""
+    for record in api.scope.history:
+        if not isinstance(record, Response) or record.purpose not in (Purpose.TRIAL, Purpose.PAGE):
+            continue
+        if record.accepted:
+            if record.purpose is Purpose.TRIAL:
+                yield record
+        # A gateway's own refusal has a requirement of its own, and throttling is never a violation.
+        elif api.arrivals(record) != [] and record.refused and not record.throttled:
+            yield record

@@ -1,0 +1,103 @@
+"""The set-up steps that a run has taken, and their undoing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from conformance.driver.driver import Driver
+from conformance.errors import NoEvidence
+from conformance.history.delivery import Mishap
+from conformance.history.messages import Request
+from conformance.inventory.ledger import Ledger
+from conformance.spec.operations import Action
+
+
+class Steps:
+    def __init__(self, driver: Driver, ledger: Ledger) -> None:
+        self._driver, self._ledger = driver, ledger
+        self._owed: dict[int, Mapping[str, Any] | None] = {}
+        """By index: what the step captured, or None while its outcome is unknown."""
+        self._recalled = False
+
+    def take(self, index: int) -> None:
+        """Raises NoEvidence unless the step succeeds and finds all that it captures."""
+        driver, step, setting = self._driver, self._driver.target.setup[index], f"setup.{index}"
+        if step.undo:
+            self._owe(index, None)
+        record = driver.perform(step, setting)
+        exchange = record.exchange
+        if not record.accepted:
+            if step.undo and (not record.may_have_written or exchange.mishap is Mishap.UNSENT):
+                self._paid(index)
+            raise NoEvidence(f"{setting} failed: {exchange.error or exchange.status}")
+        values = {name: exchange.select(selector) for name, selector in step.capture.items()}
+        found = {name: value for name, value in values.items() if type(value) in (str, int) and value != ""}
+        public = driver.capture(found)
+        if step.undo:
+            self._owed[index] = public
+            self._owe(index, public)
+        for name in values.keys() - found.keys():
+            raise NoEvidence(f"{setting}.capture.{name}: {step.capture[name]} finds nothing in the answer")
+
+    def recall(self, steps: Mapping[int, Mapping[str, Any] | None]) -> None:
+        """Take over the steps of a run that has ended, and log in again as it did."""
+        self._owed, self._recalled = dict(steps), True
+        for index, step in enumerate(self._driver.target.setup):
+            if not step.undo:
+                self.take(index)
+            self._driver.capture(steps.get(index) or {})
+
+    def undo_all(self) -> list[str]:
+        """Returns a line for each step that may not have been undone."""
+        failures = []
+        for index in sorted(self._owed, reverse=True):
+            try:
+                self._undo(index)
+                self._paid(index)
+            except NoEvidence as error:
+                failures.append(str(error))
+        return failures
+
+    def _undo(self, index: int) -> None:
+        driver, setting, steps = self._driver, f"setup.{index}.undo", self._driver.target.setup
+        undo = steps[index].undo if index < len(steps) else None
+        if undo is None:
+            raise NoEvidence(f"setup.{index} is not undone, since the target file no longer has its undo")
+        if not self._reaches_only_ours(index, undo):
+            raise NoEvidence(
+                f"setup.{index} is not undone, since nothing shows that this run made what is there"
+            )
+        done = driver.perform(undo, setting).exchange
+        if not (200 <= done.status < 300 or done.status in (404, 410)):
+            raise NoEvidence(f"{setting} failed: {done.error or done.status}")
+
+    def _reaches_only_ours(self, index: int, undo: Action) -> bool:
+        driver = self._driver
+        values = {slot.name: str(driver.named.get(slot.name, "")) for slot in undo.slots}
+        if any(driver.run_id in value for value in values.values()):
+            return True
+        captured = self._owed[index]
+        if captured is None:
+            return False
+        if not self._recalled or not values.keys() & driver.captured.keys():
+            return True
+        # An id from a ledger may have been given out again.
+        if undo.method != "DELETE" or not all(values.values()):
+            return False
+        look = Request.of(undo, driver.named)
+        read = driver.send_upkeep(
+            Request("GET", look.path, look.query, look.headers), undo.caller or "", "read"
+        )
+        return read.exchange.status in (404, 410) or (
+            read.accepted and driver.run_id in read.exchange.text.lower()
+        )
+
+    def _owe(self, index: int, captured: dict[str, Any] | None) -> None:
+        try:
+            self._ledger.step(index, captured)
+        except OSError as error:
+            raise NoEvidence(f"the ledger cannot be written: {error.strerror}") from None
+        self._owed[index] = captured
+
+    def _paid(self, index: int) -> None:
+        del self._owed[index]
+        self._ledger.step_undone(index)

@@ -1,0 +1,66 @@
+"""The target file under pytest, where a fixture may supply its address and its variables after collection."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from conformance.addressing import UNKNOWN_ADDRESS, addressed
+from conformance.options import UsageError
+from conformance.pytest_plugin import fixtures
+from conformance.pytest_plugin.items import TaskItem
+from conformance.spec import loading
+from conformance.spec.loading import Source, TargetError
+from conformance.spec.target import Target
+
+
+@dataclass(frozen=True)
+class TargetFile:
+    source: Source
+    """Good enough to plan with."""
+    unresolved: str = ""
+    """What is wrong with it, unless a fixture supplies what it lacks."""
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        """Raises TargetError for what no fixture can mend."""
+        try:
+            source = loading.read(path)
+            source.target()
+        except TargetError as error:
+            source = loading.read(
+                path, optional=[field.alias or name for name, field in Target.model_fields.items()]
+            )
+            unaddressed = "base_url" not in source.document
+            return cls(source.at(UNKNOWN_ADDRESS) if unaddressed else source, str(error))
+        return cls(source)
+
+    def check(self, items: list[TaskItem]) -> bool:
+        """Whether fixtures of the project take part. Raises UsageError."""
+        for name in fixtures.wrongly_scoped(items[0]) if items else ():
+            raise UsageError(
+                f'the fixture {name} must have scope="session", since one run serves all the requirements'
+            )
+        takes_fixtures = bool(items and fixtures.of_project(items[0]))
+        if self.unresolved and not takes_fixtures:
+            raise UsageError(self.unresolved)
+        return takes_fixtures
+
+    @contextmanager
+    def resolved(self, item: TaskItem) -> Iterator[Source]:
+        """Once an item's fixtures have run. Raises UsageError or TargetError."""
+        source, app, base_url = (
+            self.source,
+            item.funcargs.get(fixtures.APP),
+            item.funcargs.get(fixtures.BASE_URL),
+        )
+        for name in (fixtures.APP, fixtures.BASE_URL):
+            if name in item.funcargs and item.funcargs[name] is None:
+                raise UsageError(f"the fixture {name} gave None; it must return or yield its value")
+        # A fixture may have set variables. A worker on another machine has only what it was sent.
+        path = Path(item.config.invocation_params.dir, source.path)
+        if fixtures.of_project(item) and path.is_file():
+            source = loading.read(path, optional=() if app is None and base_url is None else ("base_url",))
+        with addressed(source, app, base_url) as source:
+            yield source

@@ -1,0 +1,5 @@
+"""Why a server cannot start."""
+
+
+class SetupError(Exception):
+    """The server cannot start as asked. The message is for the user."""

@@ -1,0 +1,291 @@
+"""The preflight: each operation once, so that a wrong target file is one message and not fifty failures."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from conformance.authoring import proofs
+from conformance.authoring.api import Api
+from conformance.authoring.context import RunContext
+from conformance.driver import listing, paging
+from conformance.driver.calls import Call, ObjectHandle
+from conformance.driver.excerpts import shown_body
+from conformance.driver.parameters import Edit
+from conformance.driver.responses import Response
+from conformance.errors import NoEvidence
+from conformance.history.records import OWNER
+from conformance.inventory import ownership
+from conformance.spec.effects import Effect
+from conformance.spec.placeholders import leaves
+from conformance.suites.api import probes
+
+FIRST_CONTACT_SECONDS = 10
+MAX_QUOTED = 300
+UNDELETABLE = "nothing more is made, since an object could not be deleted"
+_log = logging.getLogger(__name__)
+
+
+def preflight(run: RunContext) -> None:
+    """Fill in the capabilities. Raises NoEvidence if nothing at all can be judged."""
+    capabilities, concurrency = run.driver.capabilities, run.options.concurrency
+    names = list(capabilities)
+    with run.scope() as scope:
+        _make_contact(Api(scope, names[0]))
+    with ThreadPoolExecutor(min(concurrency, run.inventory.caps.lanes or concurrency)) as pool:
+        list(pool.map(partial(_try_resource, run), names))
+    run.driver.halt.pause()
+    if all("create" in each.unusable for each in capabilities.values()):
+        raise NoEvidence(capabilities[names[0]].unusable["create"])
+
+
+def _try_resource(run: RunContext, name: str) -> None:
+    _log.info("trying each operation of %s once", name)
+    with run.scope() as scope:
+        tryout = _Tryout(Api(scope, name))
+        tryout.run()
+    stranded = next((claim for claim in scope.holdings.claims if claim.remaining), None)
+    if (
+        stranded
+        and run.driver.target.resources[name].delete
+        and "create" not in run.driver.capabilities[name].unusable
+    ):
+        tryout.give_up("create", f"{UNDELETABLE}: {stranded.failure}", "delete")
+
+
+def _make_contact(api: Api) -> None:
+    first, timeouts = api.parameters(), api.target.timeouts
+    if api.resource.listing:
+        call = api.calls.list(first)
+    elif api.resource.read:
+        call = api.calls.read(api.absent(first))
+    else:
+        return
+    response = api.owner.knock(
+        call, None if "request" in timeouts.model_fields_set else FIRST_CONTACT_SECONDS
+    )
+    if not response.status:
+        raise NoEvidence(f"{api.target.base_url} cannot be reached: {response.exchange.error}")
+    if response.status == 401:
+        raise NoEvidence(f"the target rejects the owner's credentials: {_told(api, response)}")
+
+
+def _told(api: Api, response: Response) -> str:
+    exchange = response.exchange
+    if 300 <= response.status < 400:
+        detail = f"a redirect to {exchange.headers.get('location')}, which is never followed"
+    else:
+        detail = shown_body(response, api.run.driver)[0]
+    # Redacted before it is cut, so that no part of a secret is left unrecognised.
+    quoted = " ".join(api.run.driver.redactor.text(detail[:3000]).split())[:MAX_QUOTED]
+    return f"{exchange.method} {exchange.url.partition('?')[0]} got {response.status}" + (
+        f": {quoted}" if quoted else ""
+    )
+
+
+class _Tryout:
+    def __init__(self, api: Api) -> None:
+        self._api, self._capabilities, self._resource = api, api.capabilities, api.resource
+        self._first = api.parameters()
+
+    def run(self) -> None:
+        api = self._api
+        call = api.calls.create(self._first)
+        if not self._works("create", partial(self._create, call)):
+            return
+        self._works("read", self._read)
+        self._works("list", self._list)
+        if not self._works("create", self._verify_ids):
+            return
+        self._works("update", self._update)
+        for name in probes.object_operations(api):
+            if name != "read" and api.calls.operations[name].effect not in (Effect.UPDATES, Effect.DELETES):
+                self._works(name, partial(self._on_object, name))
+        self._works("reader", self._reader)
+        self._works("outsider", partial(proofs.establish, api, "outsider"))
+        self._works("peer", self._peer)
+        self._learn_completed_key(call)
+        self._delete()
+
+    def _works(self, name: str, step: Callable[[], object]) -> bool:
+        if self._api.has(name) and self._api.has("create"):
+            try:
+                step()
+            except NoEvidence as error:
+                self.give_up(name, str(error))
+        return self._api.has(name)
+
+    def give_up(self, name: str, why: str, setting: str | None = None) -> None:
+        api = self._api
+        place = f"callers.{name}" if name in api.target.callers else f"resources.{api.name}.{setting or name}"
+        self._capabilities.unusable[name] = api.run.driver.redactor.text(f"{place}: {why}")
+
+    def _disown(self, why: str) -> None:
+        """With a wrong selector, the id could be a parent's or a stranger's, and must not be deleted."""
+        self._api.scope.holdings.disown()
+        self._capabilities.ids_wrong = True
+        self.give_up("create", why, "id")
+
+    def _succeed(self, call: Call, caller: str = "owner") -> Response:
+        response = self._api.caller(caller).send(call)
+        if not response.ok:
+            raise NoEvidence(f"as {caller}, {_told(self._api, response)}")
+        return response
+
+    def _create(self, call: Call) -> None:
+        api, capabilities = self._api, self._capabilities
+        created = self._succeed(call)
+        self._created_at = time.monotonic()
+        api.run.driver.redactor.add_secret(created.exchange.select_text(self._resource.secret) or "")
+        capabilities.seconds = (created.exchange.answered or 0) - created.exchange.sent
+        capabilities.echoes_marker = self._first.marker in created.exchange.text.lower()
+        if created.id is None:
+            raise NoEvidence(f"the selector in id, {self._resource.id}, finds nothing: {_told(api, created)}")
+        capabilities.sample_id = created.id
+        self._thing = ObjectHandle(
+            created.id, self._first, used=list(self._first.drawn(self._resource.create).values())
+        )
+        api.wait_until_ready(api.owner, self._thing)
+
+    def _read(self) -> None:
+        api, thing = self._api, self._thing
+        api.driver.poll(
+            lambda: api.owner.read(thing), lambda read: read.status != 404, min(1, api.target.timeouts.list)
+        )
+        read = self._succeed(api.calls.read(thing))
+        if self._learn_marker(read.exchange.body):
+            return
+        if not ownership.names_itself(api.driver, thing):
+            self._disown(f"reading the id {thing.id} shows an object without the marker; check id and read")
+            return
+        absent = api.owner.read(api.absent(self._first))
+        if absent.ok and absent.exchange.content == read.exchange.content:
+            self.give_up(
+                "create",
+                "a new object reads exactly as one that was never made, so nothing shows that it is there",
+            )
+
+    def _learn_marker(self, document: object) -> bool:
+        """Whether it shows the marker. A server may add to it, or keep it under another name."""
+        api, marker = self._api, self._first.marker
+        fields = ownership.fields_mentioning(document, marker)
+        if fields and not ownership.bears_marker(api.driver, document, marker):
+            self._capabilities.marker_fields += fields
+            api.run.inventory.ledger.marker_fields(api.name, self._capabilities.marker_fields)
+        return bool(fields)
+
+    def _list(self) -> None:
+        api, marker, operation = self._api, self._first.marker, self._resource.listing
+        assert operation is not None
+        looks: list[float] = []
+
+        def look() -> listing.Scan:
+            looks.append(time.monotonic() - self._created_at)
+            return api.driver.read_list(OWNER, self._first, {})
+
+        seconds = max(api.target.timeouts.list, operation.lag)
+        scan = api.driver.poll(look, lambda scan: marker in scan.items or scan.unread is not None, seconds)
+        if marker not in scan.items:
+            hint = (
+                f"it has a further page in {scan.unread}, so set next"
+                if scan.unread
+                else "check items, the filter and the paging"
+            )
+            raise NoEvidence(f"a new object is not among the {scan.size} items at {operation.items}; {hint}")
+        self._capabilities.lag = looks[-1] if len(looks) > 1 else 0
+        ids = [listing.item_id(self._resource, item, marker) for item in scan.items[marker]]
+        if str(self._thing.id) not in map(str, ids):
+            if None not in ids and not api.has("read"):
+                self._learn_marker(scan.items[marker])
+                self._disown(f"it finds {self._thing.id}, but the list has the object as {ids[0]}")
+                return
+            raise NoEvidence("the items do not hold the object's id where expected; set the list's id")
+        self._learn_marker(scan.items[marker])
+        api.scope.holdings.saw_list(api.driver, scan, marker, "owner")
+        if operation.uses("marker") and (totals := paging.totals(scan.first_page)):
+            of_nothing = paging.totals(api.driver.read_list(OWNER, api.parameters(), {}).first_page)
+            self._capabilities.list_totals = [place for place in totals if not of_nothing.get(place)]
+
+    def _verify_ids(self) -> None:
+        """A selector that finds a constant, such as the parent, makes every create look like a repeat."""
+        api = self._api
+        spared = self._resource.id is None or (api.has("read") and api.run.inventory.caps.capped)
+        if not spared and self._succeed(api.calls.create(api.another(self._first))).id == self._thing.id:
+            self._disown(f"two different creates were both given the id {self._thing.id}; check id")
+            return
+        if not (api.has("read") or api.has("list")):
+            if self._resource.id and (self._resource.read or self._resource.listing):
+                unusable = self._capabilities.unusable
+                raise NoEvidence(f"nothing shows what it made; {unusable.get('read') or unusable['list']}")
+            api.scope.holdings.trust_reported()
+        api.scope.holdings.require_ours(api.driver, self._thing)
+        self._capabilities.ids_verified = True
+
+    def _update(self) -> None:
+        api, thing = self._api, self._thing
+        before = api.owner.read(thing) if api.has("read") else None
+        thing.used += [leaf for _, leaf in leaves(before.exchange.body)] if before else []
+        # A server that fails one way of writing is for the requirements to judge, if the other works.
+        ways = [False, True] if before and before.version is not None else [False]
+        response, worked = None, False
+        for conditional in ways:
+            edit, version = api.edit(thing), api.owner.read(thing).version if conditional else None
+            response = api.owner.update(thing, edit, version)
+            worked |= response.ok
+            if response.ok and before and edit.drawn:
+                self._capabilities.visible = sorted(self._visible(edit))
+            if self._capabilities.visible:
+                return
+        why = "no value that it draws shows in a read, so a lost update could not be seen"
+        if response and not worked:
+            why = f"as owner, {_told(api, response)}"
+            self.give_up("update", why)
+        self.give_up("edits", why, "update")
+
+    def _visible(self, edit: Edit) -> set[str]:
+        api = self._api
+        return api.driver.poll(lambda: edit.shown_in(api.owner.read(self._thing).exchange.body), bool, 1)
+
+    def _on_object(self, name: str) -> None:
+        self._succeed(probes.aimed(name, self._api, self._api.owner, self._thing).call)
+
+    def _reader(self) -> None:
+        if self._api.has("read"):
+            self._succeed(self._api.calls.read(self._thing), "reader")
+        proofs.establish(self._api, "reader")
+
+    def _peer(self) -> None:
+        api = self._api
+        proofs.establish(api, "peer")
+        if self._capabilities.proofs.get("peer", ("",))[0] != "create":
+            self._succeed(api.calls.create(api.another(self._first)), "peer")
+
+    def _learn_completed_key(self, call: Call) -> None:
+        api = self._api
+        unpublished = (
+            api.contract.idempotency.completed == "conflict" and not api.contract.refusal("key_completed").key
+        )
+        if unpublished and api.promises("idempotency") and api.promises("errors"):
+            try:
+                repeat = api.owner.send(call)
+            except NoEvidence:
+                return
+            if repeat.fits("key_completed"):
+                self._capabilities.completed_key = repeat.error_key
+
+    def _delete(self) -> None:
+        """Elsewhere a 404 means that the work is done, but this object is known to be there."""
+        api, thing, timeouts = self._api, self._thing, self._api.target.timeouts
+        if not (api.has("delete") and api.has("create")):
+            return
+        try:
+            response = api.driver.poll(
+                lambda: api.owner.delete(thing), lambda each: each.status != 409, timeouts.settle
+            )
+            if not response.ok:
+                raise NoEvidence(_told(api, response))
+            if api.target.limits.alive and api.has("read"):
+                api.driver.poll(lambda: api.owner.read(thing), api.driver.is_gone, timeouts.ready)
+        except NoEvidence as error:
+            self.give_up("create", f"{UNDELETABLE}: {error}", "delete")
