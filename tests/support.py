@@ -76,6 +76,13 @@ def conformance(*arguments, cwd, env=None):
     )
 
 
+def run_pytest(cwd, *arguments, env=None):
+    command = [sys.executable, "-m", "pytest", "-p", "no:schemathesis", *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=cwd, env=environment(cwd, env), capture_output=True, text=True, timeout=600
+    )
+
+
 def environment(cwd, extra=None):
     return os.environ | {"XDG_STATE_HOME": str(Path(cwd) / "state")} | (extra or {})
 

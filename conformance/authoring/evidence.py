@@ -102,7 +102,9 @@ def _repeats_a_key(api: Api) -> bool:
     return len(set(keys)) < len(keys)
 
 
-CREATED = accepted(Effect.CREATES, "an object was made")
+CREATED = Evidence(
+    "an object was made", lambda api: any(claim.objects for claim in api.scope.holdings.claims)
+)
 UPDATED = accepted(Effect.UPDATES, "an update was accepted")
 DELETED = accepted(Effect.DELETES, "an object was deleted")
 READ_BACK = accepted(Effect.READS, "the object was read back")

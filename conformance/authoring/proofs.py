@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from conformance.errors import NoEvidence
+from conformance.history.records import Purpose
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 _DECLARED = "proof"
 # Their success is a proof by itself, but they cost an object.
 _COSTLY = ("create", "read")
+WELL_FORMED = ("unknown key", *(f"part {part} altered" for part in range(1, 5)))
 
 
 def _requests(api: Api, name: str) -> dict[str, Callable[[], Call]]:
@@ -36,23 +39,12 @@ def _requests(api: Api, name: str) -> dict[str, Callable[[], Call]]:
 
 def establish(api: Api, name: str) -> None:
     """Find a request that only working credentials get through, and remember it. Raises NoEvidence."""
-    caller, last = api.caller(name), None
-    ways = caller.damaged_credentials()
-    # These are as well formed as a token that has expired.
-    forged = [ways[how] for how in ways if how.endswith("altered") or how == "unknown key"]
-    if not ways:
+    if api.target.callers[name].anonymous:  # type: ignore[index]
         return
+    last = None
     for request, build in _requests(api, name).items():
-        call = build()
-        last = caller.send(call)
-        if request in (_DECLARED, *_COSTLY) and last.ok:
-            proven = True
-        elif request == _DECLARED or last.in_doubt or not (last.ok or last.fits("not_found")):
-            proven = False
-        else:
-            rejections = (caller.using(each, "damaged").send(call) for each in reversed(forged))
-            proven = any(_form(each) != _form(last) and each.status < 500 for each in rejections)
-        if proven:
+        last = api.caller(name).send(build())
+        if _proves(api, request, last):
             api.capabilities.proofs[name] = (request, *_form(last))
             return
     got = f" (its last request got {last})" if last else ""
@@ -75,7 +67,25 @@ def still_works(api: Api, name: str) -> bool:
     response = api.caller(name).attempt(call)
     if response.unanswered:
         response = api.caller(name).attempt(call)
-    return list(_form(response)) == form
+    return list(_form(response)) == form and _proves(api, request, response)
+
+
+def _proves(api: Api, request: str, response: Response) -> bool:
+    if request in (_DECLARED, *_COSTLY):
+        return response.ok and (request != "create" or response.id is not None)
+    if response.in_doubt or not (response.ok or response.fits("not_found")):
+        return False
+    caller = api.caller(response.actor.name)
+    ways = caller.damaged_credentials()
+    # These are as well formed as a token that has expired. A signature comes last, and is the likeliest.
+    forged = [ways[how] for how in reversed(ways) if how in WELL_FORMED]
+    rejections = (
+        caller.using(each, "forged").attempt(replace(response.call, purpose=Purpose.UPKEEP))
+        for each in forged
+    )
+    return any(
+        _form(each) != _form(response) and 0 < each.status < 500 and not each.throttled for each in rejections
+    )
 
 
 def _form(response: Response) -> tuple[int, str | None]:

@@ -9,6 +9,7 @@ import click
 
 from conformance.cli.common import (
     REFERENCE_CONTRACTS,
+    JudgingCommand,
     reference_server,
     run_options,
     verbose_option,
@@ -20,7 +21,7 @@ DEFAULT_SECONDS = 120
 MAX_SECONDS = 86_400
 
 
-class _EndsInCommand(click.Command):
+class _EndsInCommand(JudgingCommand):
     """Click drops the `--`, after which TARGET could not be told from the first word of COMMAND."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from conformance.options import FLAGS, UsageError
+from conformance.options import DEFAULT_REPORT_DIR, FLAGS, UsageError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 REFERENCE_CONTRACTS = ("apinizer", "alibaba", "ietf")
@@ -19,6 +20,32 @@ REFERENCE_CONTRACTS = ("apinizer", "alibaba", "ietf")
 
 class WrongInput(click.ClickException):
     exit_code = 2
+
+
+class JudgingCommand(click.Command):
+    """One that writes reports. If its command line is wrong, an earlier pass must not stand for it."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        words = [part for word in arguments for part in word.split("=", 1)]
+        given = [value for name, value in pairwise(words) if name == "--report-dir"]
+        self._report_dir = given[-1] if given else DEFAULT_REPORT_DIR
+        with self._superseding():
+            return super().parse_args(context, arguments)
+
+    def invoke(self, context: click.Context) -> Any:
+        with self._superseding():
+            return super().invoke(context)
+
+    @contextmanager
+    def _superseding(self) -> Iterator[None]:
+        try:
+            yield
+        except (click.ClickException, click.exceptions.Exit, KeyboardInterrupt) as ending:
+            if getattr(ending, "exit_code", 1):
+                from conformance.report.files import set_pass_aside
+
+                set_pass_aside(Path(self._report_dir))
+            raise
 
 
 def run_options(*names: str) -> Callable[[_Command], _Command]:

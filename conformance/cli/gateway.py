@@ -8,6 +8,7 @@ import click
 
 from conformance.cli.common import (
     REFERENCE_CONTRACTS,
+    JudgingCommand,
     reference_server,
     run_options,
     verbose_option,
@@ -36,7 +37,7 @@ def _seconds(name: str, default: float, help: str) -> Callable[[_Command], _Comm
     )
 
 
-@click.command()
+@click.command(cls=JudgingCommand)
 @click.option("--via", required=True, metavar="URL", help="The gateway's address, with any path prefix.")
 @click.option(
     "--origin-port",

@@ -1,5 +1,6 @@
 """Carrying out a run for a command: progress, the report and the exit code."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -64,8 +65,9 @@ def judge(
             report = carry_out_on_workers(conductor, workers)
         else:
             report = conductor.carry_out()
-    console = Console()
-    with console.capture() as shown:
-        terminal.render(report, console, report_dir)
-    write(progress.ending + shown.get())
+    real, shown = Console(), io.StringIO()
+    terminal.render(
+        report, Console(file=shown, force_terminal=real.is_terminal, width=real.width), report_dir
+    )
+    write(progress.ending + shown.getvalue())
     return EXIT_CODES[report.verdict]

@@ -8,6 +8,7 @@ import click
 
 from conformance.cli.common import (
     REFERENCE_CONTRACTS,
+    JudgingCommand,
     app_option,
     reference_server,
     run_options,
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from conformance.engine.plan import Plan
 
 
-@click.command()
+@click.command(cls=JudgingCommand)
 @click.argument("target", required=False)
 @run_options()
 @verbose_option

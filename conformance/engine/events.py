@@ -42,6 +42,8 @@ class Exchanged:
 
 @dataclass(frozen=True)
 class Finished:
+    """The run has cleaned up, and its report is final."""
+
     report: Report
 
 

@@ -21,7 +21,15 @@ def _judged_elsewhere() -> None:
     """pytest wants a function, for which it resolves fixtures."""
 
 
-class TaskItem(pytest.Function):
+class _WithSubject(pytest.Item):
+    """Gives the id as text, so that pytest reads its [subject] as a parameter, as it does in --lf's file."""
+
+    def __init__(self, name: str, parent: pytest.Collector, **node: Any) -> None:
+        node["nodeid"] = f"{parent.nodeid}::{name}"
+        super().__init__(name, parent, **node)
+
+
+class TaskItem(pytest.Function, _WithSubject):
     """It only fetches the result; the session that keeps the report decides how pytest shows it."""
 
     def __init__(self, *, task: Task, judge: Callable[["TaskItem"], str], **node: Any) -> None:

@@ -111,7 +111,9 @@ class _InThisProcess(Collecting):
     def collected(self, every: list[TaskItem], selected: list[TaskItem]) -> None:
         self._selected = selected
         try:
-            self._file.check(every)
+            # Their session fixtures are still there when the requirements run.
+            own_tests = bool(selected) and len(selected[0].session.items) > len(selected)
+            self._file.check(every, after_own_tests=own_tests)
         except UsageError as error:
             self._exit(error)
 

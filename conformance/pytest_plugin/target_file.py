@@ -36,14 +36,14 @@ class TargetFile:
             return cls(source.at(UNKNOWN_ADDRESS) if unaddressed else source, str(error))
         return cls(source)
 
-    def check(self, items: list[TaskItem]) -> bool:
-        """Whether fixtures of the project take part. Raises UsageError."""
+    def check(self, items: list[TaskItem], *, after_own_tests: bool = False) -> bool:
+        """Whether fixtures of the project take part. Raises UsageError for what none of them can mend."""
         for name in fixtures.wrongly_scoped(items[0]) if items else ():
             raise UsageError(
                 f'the fixture {name} must have scope="session", since one run serves all the requirements'
             )
         takes_fixtures = bool(items and fixtures.of_project(items[0]))
-        if self.unresolved and not takes_fixtures:
+        if self.unresolved and not (takes_fixtures or after_own_tests):
             raise UsageError(self.unresolved)
         return takes_fixtures
 
@@ -60,7 +60,7 @@ class TargetFile:
                 raise UsageError(f"the fixture {name} gave None; it must return or yield its value")
         # A fixture may have set variables. A worker on another machine has only what it was sent.
         path = Path(item.config.invocation_params.dir, source.path)
-        if fixtures.of_project(item) and path.is_file():
+        if (self.unresolved or fixtures.of_project(item)) and path.is_file():
             source = loading.read(path, optional=() if app is None and base_url is None else ("base_url",))
         with addressed(source, app, base_url) as source:
             yield source

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from conformance.options import UsageError
 from conformance.report import junit, markdown, page
-from conformance.report.baseline import MAX_BYTES
 from conformance.report.model import Report
 from conformance.report.text import UNSAFE
 
@@ -64,14 +63,13 @@ def superseding(directory: str | None) -> Iterator[None]:
         yield
     finally:
         if directory is not None:
-            with suppress(OSError, ValueError):
-                _set_aside(Path(directory))
+            set_pass_aside(Path(directory))
 
 
-def _set_aside(folder: Path) -> None:
-    with (folder / "report.json").open("rb") as file:
-        earlier = json.loads(file.read(MAX_BYTES))
-    if isinstance(earlier, dict) and earlier.get("verdict") == "pass":
-        (folder / "report.json").replace(folder / PREVIOUS_PASS)
-        for name in RENDERERS:
-            (folder / name).unlink(missing_ok=True)
+def set_pass_aside(folder: Path) -> None:
+    with suppress(OSError, ValueError, RecursionError):
+        earlier = json.loads((folder / "report.json").read_bytes())
+        if isinstance(earlier, dict) and earlier.get("verdict") == "pass":
+            (folder / "report.json").replace(folder / PREVIOUS_PASS)
+            for name in RENDERERS:
+                (folder / name).unlink(missing_ok=True)

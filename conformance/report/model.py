@@ -159,6 +159,8 @@ class RunInfo(Stored):
 
 
 class Report(Stored):
+    """Everything that one run found."""
+
     format: Literal[1] = 1
     verdict: Verdict
     seed: int

@@ -5,7 +5,6 @@ from collections import defaultdict
 from importlib import resources
 from unittest import mock
 
-from conformance.authoring.context import Site
 from conformance.engine.attempts import Attempts
 from conformance.options import DEPTHS
 from tests.support import served
@@ -15,16 +14,14 @@ def measure(depth, *arguments):
     totals = defaultdict(lambda: [0, 0, 0])
     run = Attempts.run
 
-    def counted(attempts, task, *rest, **named):
-        site: Site = attempts._site
-        before = site.sender.requests, site.budget.made
-        attempt = run(attempts, task, *rest, **named)
-        total = totals[task.requirement.id]
-        total[:] = (
-            total[0] + 1,
-            total[1] + site.sender.requests - before[0],
-            total[2] + site.budget.made - before[1],
-        )
+    def counted(attempts, workload, *rest, **named):
+        sender, caps = attempts._run.driver.sender, attempts._run.inventory.caps
+        before = sender.requests, caps.made
+        attempt = run(attempts, workload, *rest, **named)
+        # Any of them may lead the workload, depending on what is selected.
+        for task in workload.tasks:
+            total = totals[task.requirement.id]
+            total[:] = total[0] + 1, total[1] + sender.requests - before[0], total[2] + caps.made - before[1]
         return attempt
 
     with served(*arguments) as server, mock.patch.object(Attempts, "run", counted):
@@ -41,4 +38,4 @@ if __name__ == "__main__":
         for name, cost in (measure(depth, "--contract=alibaba") | measure(depth, "--openapi")).items():
             costs[name][depth] = cost
     lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(cost)}" for name, cost in sorted(costs.items()))
-    (resources.files("conformance.engine") / "costs.json").write_text(f"{{\n{lines}\n}}\n")
+    (resources.files("conformance.suites.api") / "costs.json").write_text(f"{{\n{lines}\n}}\n")

@@ -10,15 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.mocks import notes
-from tests.support import conformance, environment, having, outcomes, saved_report, served
+from tests.support import conformance, environment, having, outcomes, run_pytest, saved_report, served
 
 ROOT = Path(__file__).parents[2]
 SELECTION = ("--only=access", "--only=retry", "--only=deployment.degraded", "--depth=quick", "--seed=3")
-
-
-def run_pytest(cwd, *arguments):
-    command = [sys.executable, "-m", "pytest", "-p", "no:schemathesis", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment(cwd), capture_output=True, text=True, timeout=600)
 
 
 def prefixed(options):
