@@ -43,6 +43,15 @@ def third_party(session: nox.Session) -> None:
 
 
 @nox.session
+def oldest(session: nox.Session) -> None:
+    """What rests on private interfaces, on the lowest versions that pyproject.toml allows."""
+    lowest = ("pytest==8.4.0", "pytest-xdist==3.8.0", "schemathesis==4.32.0", "jmespath==1.0.0")
+    session.install("-e", ".[test]", *lowest)
+    folders = ("pytest_plugin", "openapi", "drafting", "suites/openapi", "spec")
+    session.run("pytest", "-n", "2", *(f"tests/{folder}" for folder in folders), *session.posargs)
+
+
+@nox.session
 def faults(session: nox.Session) -> None:
     """Every planted fault, on 5 seeds."""
     session.install("-e", ".[test]")

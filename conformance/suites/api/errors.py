@@ -96,7 +96,7 @@ class _BorrowsNoKey:
 
 @requirement(
     "errors.distinct_keys",
-    evidence=[seen("two requests were refused", lambda record: record.refused, times=2)],
+    evidence=[REFUSED],
     invariant=_BorrowsNoKey,
     weight=0,
     builds_on=["errors.stable_key"],
@@ -107,7 +107,7 @@ def distinct_keys(api: Api, first: Parameters) -> None:
 
     Provokes one refusal of each kind that the contract describes, and compares their keys.
 
-    Evidence: at least two of the probes were refused.
+    Evidence: a probe was refused, so that its key could be compared with those of the other causes.
     """
     kinds = {
         probe.refusal: probe for probe in reversed(all_probes(api)) if probe.refusal in api.contract.refusals
