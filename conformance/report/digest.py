@@ -147,7 +147,7 @@ def meaning(report: Report) -> str:
         excused = ", or is waived or skipped" if having(report, "waived", "skipped") else ""
         return f"Every {'selected ' if report.run.selection else ''}must that applies held{excused}."
     if report.problems:
-        return "The run could not finish."
+        return "The run did not end cleanly." if report.leftovers else "The run could not finish."
     if having(report, "untested", "inconclusive"):
         return "Some promises have no evidence."
     return "No requirement was shown to hold."

@@ -147,6 +147,9 @@ class Connection(httpcore.NetworkBackend):
             finally:
                 response.close()
             exchange.status, exchange.headers, exchange.answered = response.status, received, answered
+            if response.status >= 500:
+                # A server whose handler has crashed often hangs up next, without having said so.
+                self._pool.close()
         except _ClosedOnPurpose:
             pass
         except httpcore.ConnectTimeout:

@@ -10,7 +10,7 @@ from conformance.authoring.evidence import CREATED, REPEATED, answered, working
 from conformance.authoring.needs import KEYED, LIST, PEER, applies_if
 from conformance.authoring.requirements import HARDENING, INFERRED, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
-from conformance.suites.api import probes
+from conformance.suites.api import crashes, probes
 from conformance.suites.api.repeats import (
     says_done,
 )
@@ -67,6 +67,7 @@ def other_endpoint(api: Api, other: str, first: Parameters) -> None:
             _expect_not_replayed(api, there, first, twin, original)
         if twin.ok:
             return
+    crashes.charge_last(api, lambda _: "errors.bad_request")
     answer = there.owner.send(elsewhere)
     _expect_not_replayed(api, there, first, answer, original)
     if not answer.ok and not answer.fits("key_mismatch"):
@@ -153,6 +154,7 @@ def other_caller(api: Api, body: str, first: Parameters) -> None:
     Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
     """
     original, answer, theirs = _peer_reuses_key(api, body, first)
+    crashes.charge_last(api, lambda _: "idempotency.other_caller")
     text, secret = answer.exchange.text, original.exchange.select_text(api.resource.secret)
     what = f"the peer, sending the owner's key with {body},"
     if secret and api.run.driver.redactor.shows(secret, text):

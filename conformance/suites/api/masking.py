@@ -14,8 +14,8 @@ from conformance.authoring.requirements import INFERRED, examples, for_each, req
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence, NotOurs
 from conformance.spec.effects import Effect
-from conformance.suites.api import probes
-from conformance.suites.api.indistinguishability import expect_alike
+from conformance.suites.api import crashes, probes
+from conformance.suites.api.indistinguishability import Ask, expect_alike
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -63,6 +63,16 @@ def _method(method: str) -> RequestVariant:
 PLAIN_READ = _operation("read")
 
 
+def _expect_alike(api: Api, hidden: Ask, absent: Ask, what: str) -> None:
+    expect_alike(hidden, absent, what)
+    crashes.charge_last(api, _requirement_about)
+
+
+def _requirement_about(response: Response) -> str:
+    ill_formed = response.call.mangled or response.effect is Effect.UNDECLARED
+    return "errors.bad_request" if ill_formed else "access.not_found"
+
+
 def compare(api: Api, variant: RequestVariant, thing: ObjectHandle, *, confirmed: bool = False) -> None:
     """The outsider tries one door on a hidden object and on absent ones."""
     version = None if confirmed else api.owner.read(thing).require_success().version
@@ -78,7 +88,9 @@ def compare(api: Api, variant: RequestVariant, thing: ObjectHandle, *, confirmed
     def ask(about: ObjectHandle) -> tuple[Response, list[object]]:
         return api.outsider.send(variant.call(api, about, edit, version)), [about.id, about.marker]
 
-    expect_alike(partial(ask, thing), lambda: ask(api.absent(thing.parameters)), f"the outsider's {variant}")
+    _expect_alike(
+        api, partial(ask, thing), lambda: ask(api.absent(thing.parameters)), f"the outsider's {variant}"
+    )
     if at_hidden.effect.writes:
         api.expect_untouched(thing, edit, f"the outsider's {variant}")
 
@@ -370,8 +382,8 @@ def parent(api: Api, variant: str, first: Parameters) -> None:
         ]
         return api.outsider.send(call), echoed
 
-    expect_alike(
-        partial(ask, {}), lambda: ask(api.absent_parent(name)), f"the outsider's {variant} in a parent"
+    _expect_alike(
+        api, partial(ask, {}), lambda: ask(api.absent_parent(name)), f"the outsider's {variant} in a parent"
     )
     if variant == "create" and api.has("list"):
         api.expect_objects(first, 0, "the outsider's create in a hidden parent")
@@ -403,8 +415,8 @@ def taken_name(api: Api, first: Parameters) -> None:
     def free() -> tuple[Response, list[object]]:
         return ask(api.another(first), api.new_key())
 
-    expect_alike(lambda: ask(first, api.new_key()), free, "the outsider's create of a taken name")
-    expect_alike(lambda: ask(first, key), free, "the outsider's repeat of the owner's create")
+    _expect_alike(api, lambda: ask(first, api.new_key()), free, "the outsider's create of a taken name")
+    _expect_alike(api, lambda: ask(first, key), free, "the outsider's repeat of the owner's create")
 
 
 @requirement(
@@ -430,7 +442,7 @@ def listing(api: Api, first: Parameters) -> None:
 
     def compare_lists() -> None:
         if api.resource.listing and api.resource.listing.uses("marker"):
-            expect_alike(partial(ask, first), lambda: ask(api.another(first)), "the outsider's list")
+            _expect_alike(api, partial(ask, first), lambda: ask(api.another(first)), "the outsider's list")
 
     try:
         if ask(first)[0].ok and api.readback.count(api.outsider, first, expected=0):

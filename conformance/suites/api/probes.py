@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from conformance.driver.violations import NothingToJudge, Violation
+from conformance.driver.violations import NothingToJudge
 from conformance.spec.effects import Effect
+from conformance.suites.api import crashes
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -21,9 +22,6 @@ if TYPE_CHECKING:
     from conformance.transport.credentials import Credentials
 
 JSON = "application/json"
-# HTTP itself gives this status to a method that a server does not know.
-NOT_IMPLEMENTED = 501
-CRASH_REPEATS = 2
 # The other kinds of damage are tried by errors.bad_token alone.
 COMMON_DAMAGE = ("absent", "part 1 altered", "not a token", "unknown key", "wrong secret")
 
@@ -72,29 +70,12 @@ class Probe:
         """If the request is accepted, that is for the requirement on its cause to judge."""
         staged = self.stage(api, api.owner, first)
         answer = self.send(staged)
-        if answer.status >= 500 and answer.status != NOT_IMPLEMENTED:
-            self._charge_if_it_recurs(api, staged, answer)
+        if crashes.is_crash(answer):
+            again = partial(self.send, staged)
+            crashes.charge_if_it_recurs(api, answer, again, f"the request for {self}", self.judged_by)
         if not answer.refused:
             raise NothingToJudge(f"the request for {self.cause} was not refused")
         return staged, answer
-
-    def _charge_if_it_recurs(self, api: Api, staged: Staged, crash: Response) -> None:
-        """A server error is a defect whatever areas are promised, provided that this request is its cause."""
-        crashes = [crash]
-        for _ in range(CRASH_REPEATS):
-            if not _serves_plainly(api):
-                return
-            crashes.append(self.send(staged))
-            if crashes[-1].status < 500:
-                return
-        summary = f"the request for {self} got {crash} {len(crashes)} times, while plain requests were served"
-        api.scope.charges[self.judged_by, api.name] = Violation(summary, crashes, certain=True)
-
-
-def _serves_plainly(api: Api) -> bool:
-    plain = api.calls.list(api.parameters()) if api.has("list") else api.calls.create(api.parameters())
-    api.tidy()
-    return api.owner.send(plain).ok
 
 
 def all_probes(api: Api) -> list[Probe]:

@@ -252,7 +252,15 @@ def test_a_restart_elsewhere_that_hangs_up_is_no_evidence(tmp_path):
 class CrashesOnBadInput(Notes):
     def dispatch(self):
         status, body = super().dispatch()
-        return (500, {}) if status == self.crashes_on and self.server.seen[10:] else (status, body)
+        self.crashed = status == self.crashes_on
+        return (500, {}) if self.crashed else (status, body)
+
+    def handle_one_request(self):
+        super().handle_one_request()
+        if getattr(self, "crashed", False):
+            # As some servers do, it hangs up only after the next request has been sent.
+            self.rfile.read(1)
+            self.close_connection = True
 
 
 @pytest.mark.parametrize(("status", "broken"), [(401, "errors.bad_token"), (400, "errors.bad_request")])
@@ -275,3 +283,15 @@ def test_one_server_error_is_not_charged(tmp_path):
     with notes(Once) as server:
         report = server.judge(tmp_path, TARGET.replace('"ietf"', '{ areas = ["retry"] }'))
     assert (next(crashes, None), having(report, "fail")) == (None, set())
+
+
+def test_two_server_errors_are_not_taken_for_masking(tmp_path):
+    class CrashesForOutsiders(Discreet):
+        def dispatch(self):
+            outsider = self.headers.get("Authorization") == "Bearer other-token"
+            return (500, {}) if outsider and self.route.startswith("/notes/") else super().dispatch()
+
+    text = PROOF.replace("${OTHER}", "other-token").replace("PROOF", ', proof = "GET /whoami"')
+    with notes(CrashesForOutsiders) as server:
+        report = server.judge(tmp_path, text, depth="quick")
+    assert (report.verdict, "access.not_found" in having(report, "fail")) == ("fail", True)
