@@ -1,7 +1,7 @@
 """What a run may have made, in explicit states."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple, Self
 
@@ -60,6 +60,30 @@ class Place(NamedTuple):
         return cls(resource, marker, tuple(sorted((name, str(value)) for name, value in parents.items())))
 
 
+Traits = dict[str, list[str]]
+"""Digests of an object's values, by field."""
+
+
+@dataclass
+class Borrowed:
+    """What else vouches for a claim whose marker is a name that a judged command chose."""
+
+    nameless: bool = False
+    """The request showed no name, so the marker is made up and no object bears it."""
+    dated: float = 0
+    """When the command last wrote under this name, in seconds since 1970."""
+    open: list[Traits] = field(default_factory=list)
+    """What each open create sent."""
+    blind: bool = False
+    """What was there before an open create could not be seen."""
+    shown: dict[str, Traits] = field(default_factory=dict)
+    """By id: what an object showed, in the fields that the command has set."""
+    doubted: list[str] = field(default_factory=list)
+    """Ids that an answer named, and that may have been there before."""
+    doubt: str = ""
+    """Why the last search settled nothing."""
+
+
 @dataclass(eq=False)
 class Claim:
     """Everything under one marker in one collection."""
@@ -79,7 +103,8 @@ class Claim:
     unfound: bool = False
     """A create was accepted, and what it made has not been found."""
     strangers: set[str] = field(default_factory=set)
-    """Ids that bore this marker before the run did, as a name that a judged command chose can."""
+    """Ids that were there before an open create of a judged command."""
+    borrowed: Borrowed | None = None
     failure: str = ""
     """Why something could not be deleted."""
 
@@ -111,6 +136,7 @@ class Claim:
             "fields": self.fields,
             "unfound": self.unfound,
             "strangers": sorted(self.strangers),
+            **({"borrowed": asdict(self.borrowed)} if self.borrowed else {}),
         }
 
     @classmethod
@@ -120,9 +146,11 @@ class Claim:
             str(made): Held(made, maker, Standing.FORMER, marked=made not in unmarked)
             for made, maker in entry["ids"]
         }
+        borrowed = Borrowed(**entry["borrowed"]) if "borrowed" in entry else None
         return cls(
             *(entry["resource"], entry["object"], entry["parents"], entry["callers"], objects),
-            search=Search.DUE,
+            search=Search.NEEDLESS if borrowed and not borrowed.open else Search.DUE,
+            borrowed=borrowed,
             fields=entry.get("fields", []),
             unfound=entry.get("unfound", False),
             strangers=set(entry.get("strangers", ())),

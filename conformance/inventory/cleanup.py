@@ -8,7 +8,7 @@ from conformance.driver.calls import ObjectHandle
 from conformance.driver.resource import ListRefused, ResourceDriver
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER, Actor, Purpose
-from conformance.inventory import ownership
+from conformance.inventory import namesakes, ownership
 from conformance.inventory.claims import Claim, Held, Search, Standing
 from conformance.inventory.ownership import Sighting
 from conformance.transport.sender import Sending
@@ -26,6 +26,8 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
 
     Raises NoEvidence if that is unseen.
     """
+    if claim.borrowed:
+        return namesakes.confirm(resource, claim, claim.borrowed, held)
     thing, reported = handle_of(resource, claim, held), held.standing is Standing.REPORTED
 
     def look() -> Sighting:
@@ -118,6 +120,10 @@ def _try_delete(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
 
 def search(resource: ResourceDriver, claim: Claim) -> None:
     """Look for the objects whose ids are not known. The search stays due if it could not be made."""
+    if claim.borrowed:
+        if namesakes.attribute(resource, claim, claim.borrowed, last=True):
+            delete_known(resource, claim)
+        return
     if resource.resource.id is None and not resource.has("list"):
         searched = True
         for name in claim.callers:

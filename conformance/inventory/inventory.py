@@ -241,6 +241,8 @@ class Inventory:
         lines = [f"{claim.resource} {held.id} ({claim.marker}): {why}" for held in claim.remaining]
         if claim.unfound:
             lines.append(f"{what}: a create was accepted, but what it made was not found again")
+        elif claim.search and claim.borrowed and claim.borrowed.doubt:
+            lines.append(f"{what}: may exist, but {claim.borrowed.doubt}")
         elif claim.search is not Search.NEEDLESS and not lines:
             lines.append(f"{what}: may exist, but could not be looked for")
         deletable = self.driver.target.resources[claim.resource].delete

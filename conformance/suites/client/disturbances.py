@@ -44,7 +44,7 @@ def trials(api: ClientApi, disturbances: Iterable[Disturbance], otherwise: str) 
         doubts += filter(None, [trial.trouble])
         if trial.reached:
             judged += 1
-            api.scope.history.cite(api.record(trial.hit))
+            api.judged.append(trial)
             yield trial
     if doubts or (left_out and not judged):
         raise NoEvidence([*doubts, *left_out][0])

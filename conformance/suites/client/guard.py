@@ -1,45 +1,50 @@
-"""Which objects are the command's own: only those may be written to, and only those are deleted."""
+"""Which of the command's calls may reach the target. What is the command's own, the claims say."""
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext, Scope
-from conformance.driver import listing, paging
 from conformance.driver.calls import ObjectHandle
-from conformance.driver.responses import usable_id
+from conformance.driver.resource import ResourceDriver
 from conformance.errors import NoEvidence
+from conformance.history.delivery import Mishap
 from conformance.history.messages import Exchange
-from conformance.history.records import OWNER
-from conformance.inventory.claims import Claim, Standing
+from conformance.history.outcomes import outcome_of
+from conformance.history.records import History, RequestOutcome
+from conformance.inventory import cleanup, namesakes
+from conformance.inventory.claims import Claim, Held, Standing
 from conformance.inventory.holdings import Holdings
-from conformance.inventory.ownership import bears_marker
 from conformance.spec.operations import Operation
+from conformance.suites.client.creates import Census, OpenCreate, take_census, traits_sent
 from conformance.suites.client.reading import ACTION, Pattern, values_like
 from conformance.suites.client.trials import ClientCall
 
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")
+Send = Callable[[ClientCall], Exchange]
+"""It sets the call's `ok`, and raises NoEvidence only if nothing was sent."""
 
 
-@dataclass(frozen=True)
-class Own:
-    resource: str
-    thing: ObjectHandle
+class Forbidden(Exception):
+    """A call that must not reach the target."""
 
 
-@dataclass(frozen=True)
-class Census:
-    """What there was just before a create."""
+class Vanished(Exception):
+    """The object that a write is aimed at has gone, and its id may be someone else's by now."""
 
-    ids: set[str] | None
-    """None: the target file gives no way to look."""
-    namesakes: set[str]
-    """The ids of those with the name that the create gives."""
+    def __init__(self, refusal: Exchange | None) -> None:
+        self.refusal = refusal
+        """How the target says so, if it still does."""
+
+
+class Aim(NamedTuple):
+    claim: Claim
+    held: Held
 
 
 def allowances(lines: list[str]) -> list[Pattern]:
@@ -52,23 +57,36 @@ def allowances(lines: list[str]) -> list[Pattern]:
 
 class WriteGuard:
     def __init__(self, run: RunContext) -> None:
-        self.unproven: list[str] = []
-        """Objects that were left alone, because they might be someone else's."""
-        self._run, self._driver = run, run.driver
+        self._driver, self._inventory = run.driver, run.inventory
         self._allowed = allowances(run.driver.target.client.allow)
+        # One set of claims serves every run, since a command may use the same name in each.
         self._scope = Scope(run, Holdings(run.inventory), essential=True)
-        self._own: list[Own] = []
-        self._deleted: list[Own] = []
-        self._former: set[tuple[str, str]] = set()
-        """Objects of earlier runs that would not go, or that a list may still show."""
-        self._at_first: dict[str, set[str] | None] = {}
-        self._seen_by_owner: set[str] = set()
+        self._touched: list[Claim] = []
+        """The claims under which this run of the command has sent a create."""
+        self._keys: set[str] = set()
+        """Those of this run's creates that may have taken effect."""
 
-    @property
-    def _holdings(self) -> Holdings:
-        return self._scope.holdings
+    def forward(self, step: ClientCall, send: Send) -> Exchange:
+        """Raises Forbidden or Vanished without sending, and NoEvidence if the command must be stopped."""
+        resource = self._driver.target.resources.get(step.resource or "")
+        if step.name == "create" and resource and (resource.id or "marker" in step.values):
+            return self._create(step, send)
+        aim = self.aim_of(step) if step.writes else None
+        if step.needs_leave and not self._allows(step):
+            raise Forbidden(
+                f"the proxy stopped {_line(step)}, which the target file does not declare, so that it may do "
+                f"anything. To let it through in every run, {_permission(step)}"
+            )
+        if aim:
+            return self._write(step, aim, send)
+        if step.writes and not self._allows(step):
+            raise Forbidden(
+                f"the proxy stopped {_line(step)}, a write to something that the command did not create. "
+                f"To let it through in every run, {_permission(step)}"
+            )
+        return send(step)
 
-    def allows(self, step: ClientCall) -> bool:
+    def _allows(self, step: ClientCall) -> bool:
         parents = {name: str(self._driver.named[name]) for name in self._driver.target.parents}
         matches = (pattern.match(step.request, dict(step.fields)) for pattern in self._allowed)
         return not _DOT_SEGMENT.search(unquote(step.request.path)) and any(
@@ -76,196 +94,269 @@ class WriteGuard:
             for values in matches
         )
 
-    def object_of(self, step: ClientCall) -> Own | None:
+    # What a call is aimed at
+
+    def aim_of(self, step: ClientCall) -> Aim | None:
+        """Whatever its standing. A freed id may have gone to a later object of the command's."""
         if _DOT_SEGMENT.search(unquote(step.request.path)) or step.name == "create":
             return None
-        # A delete may be retried, but nothing else may be done at a name that is free again.
-        candidates = self._own + (self._deleted if step.name == "delete" else [])
-        return next((own for own in candidates if self._is_aimed_at(step, own)), None)
+        aims = (aim for aim in self._aims() if self._is_aimed_at(step, aim))
+        return min(aims, key=lambda aim: aim.held.standing.value, default=None)
 
-    def _is_aimed_at(self, step: ClientCall, own: Own) -> bool:
-        thing, resource = own.thing, self._driver.target.resources[own.resource]
+    def _aims(self) -> Iterator[Aim]:
+        return (Aim(claim, held) for claim in self._scope.holdings.claims for held in claim.objects.values())
+
+    def _is_aimed_at(self, step: ClientCall, aim: Aim) -> bool:
+        claim, made = aim.claim, str(aim.held.id)
+        operations = self._driver.target.resources[claim.resource].operations()
         if step.resource:
-            by_id = any(
-                op.uses("id") for name, op in resource.operations().items() if name.startswith(step.name)
-            )
-            named = (
-                step.values.get("id") == str(thing.id) if by_id else step.values.get("marker") == thing.marker
-            )
-            same_place = all(step.values.get(name, value) == value for name, value in thing.parents.items())
-            return step.resource == own.resource and named and same_place
-        for name, operation in resource.operations().items():
+            by_id = any(op.uses("id") for name, op in operations.items() if name.startswith(step.name))
+            named = step.values.get("id") == made if by_id else step.values.get("marker") == claim.marker
+            same_place = all(step.values.get(name, value) == value for name, value in claim.parents.items())
+            return step.resource == claim.resource and named and same_place
+        for name, operation in operations.items():
             for slot in (
                 slot for slot in operation.slots if slot.name == "id" and name in ("read", "delete")
             ):
                 if slot.location[0] == "path" and "{id}" in operation.path.partition("?")[0]:
-                    path = self._api(own.resource).calls.build(name, thing).request.path.rstrip("/")
-                    if re.match(rf"{re.escape(path)}(?:$|[/:])", step.request.path):
+                    path = self._driver.calls[claim.resource].build(name, self._handle(aim)).request.path
+                    if re.match(rf"{re.escape(path.rstrip('/'))}(?:$|[/:])", step.request.path):
                         return True
-                elif ACTION in step.fields and {*values_like(step.fields, slot.field)} == {str(thing.id)}:
+                elif ACTION in step.fields and made in values_like(step.fields, slot.field):
                     return True
         return False
 
     # Creates
 
-    def census(self, step: ClientCall) -> Census:
-        assert step.resource
-        api, name, parents = self._api(step.resource), step.values.get("marker"), self._parents(step)
-        ours = {str(own.thing.id) for own in self._own + self._deleted if own.resource == api.name}
-        ours |= {made for resource, made in self._former if resource == api.name}
-        if api.resource.id is None and api.resource.read and name:
-            read = api.owner.read(self._thing(api, name, step))
-            if not (read.ok or api.driver.is_gone(read) or read.status == 403):
-                raise NoEvidence(f"the owner's look for {api.name} {name} got {read}")
-            taken = not api.driver.is_gone(read) and read.ok and name not in ours
-            return Census({name} if taken else set(), {name} if taken else set())
-        if not api.resource.listing:
-            return Census(None, set())
-        place = f"{api.name} {sorted(parents.items())}"
-        if place not in self._at_first:
-            self._at_first[place] = None
-            # Some lists insist on a filter.
-            with suppress(NoEvidence):
-                self._at_first[place] = set(map(str, self._listed(api, "", parents))) - ours
-        at_first = self._at_first[place]
-        if not name:
-            return Census(at_first, set())
-        namesakes = set(map(str, self._listed(api, name, parents))) - ours
-        return Census(namesakes | (at_first or set()), namesakes)
+    def catch_up(self) -> None:
+        """Look for what the creates without a clear answer made."""
+        for claim in self._scope.holdings.claims:
+            self._attribute(claim)
 
-    def before_create(self, step: ClientCall, census: Census) -> Claim:
+    def _attribute(self, claim: Claim) -> list[Held]:
+        if not (claim.borrowed and claim.borrowed.open):
+            return []
+        taken = namesakes.attribute(self._resource(claim.resource), claim, claim.borrowed)
+        if taken:
+            self._touched.append(claim)
+            self._inventory.record(claim)
+        return taken
+
+    def _create(self, step: ClientCall, send: Send) -> Exchange:
+        resource, census = self._resource(step.resource or ""), self._census(step)
+        claim, create = self.before_create(step, census)
+        try:
+            answer = send(step)
+        except NoEvidence:
+            create.made_nothing()
+            raise
+        if self._had_no_effect(answer):
+            create.made_nothing()
+            return answer
+        replayed = step.key in self._keys
+        self._keys.update(filter(None, [step.key]))
+        made = create.reported(answer) if step.ok else None
+        if made is None:
+            step.made = next((held.id for held in self._attribute(claim)), None)
+            if step.ok and step.made is None and not (replayed and claim.objects):
+                create.not_found()
+        elif str(made) in self._ids(resource.name, claim.parents, lambda standing: standing.may_remain):
+            create.made_nothing()
+        elif replayed and resource.resource.id and str(made) in claim.objects:
+            # The stored answer names an object that has gone since.
+            create.made_nothing()
+        elif create.was_there_before(made):
+            create.made_nothing()
+            if not self._allows(step):
+                raise NoEvidence(
+                    f"a create was answered with {resource.name} {made}, which was there before and may have "
+                    "been changed; it is not deleted. Give the command values that no object has"
+                )
+        else:
+            create.admit(made, says_new=answer.status == 201, replayed=replayed)
+        return answer
+
+    def _census(self, step: ClientCall) -> Census:
+        """Raises Forbidden if the create might overwrite what is not the command's."""
+        resource, parents = self._resource(step.resource or ""), self._parents(step)
+        name = step.values.get("marker")
+        for aim in self._aims():
+            if (aim.claim.resource, aim.claim.marker) == (resource.name, name):
+                self._settle_standing(aim)
+        ours = self._ids(resource.name, parents, lambda standing: standing is Standing.OURS)
+        census = take_census(resource, name, parents, ours)
+        if self._allows(step):
+            return census
+        stopped = f"the proxy stopped a create: a {resource.name} named {name}"
+        if census.namesakes:
+            raise Forbidden(
+                f"{stopped} was there before, and might be overwritten. Use another name, or "
+                f"{_permission(step)}"
+            )
+        at_its_name = resource.resource.id is None and name not in ours
+        unseen = at_its_name and census.namesakes is None and not namesakes.is_unique(resource, name or "")
+        if census.failure or unseen:
+            why = census.failure or "the resource has neither a read nor a list"
+            raise Forbidden(f"{stopped} may be there already, but {why}. Mend that, or {_permission(step)}")
+        return census
+
+    def before_create(self, step: ClientCall, census: Census) -> tuple[Claim, OpenCreate]:
         """The claim is under the command's own name for the object, by which a sweep can find it."""
         assert step.resource
         name, parents = step.values.get("marker") or self._driver.markers.new(), self._parents(step)
-        self._holdings.claim(step.resource, name, parents).strangers |= census.namesakes
-        return self._holdings.open(step.resource, name, parents, "owner")
+        claim = self._scope.holdings.claim(step.resource, name, parents)
+        self._touched.append(claim)
+        return claim, OpenCreate(self._scope, self._resource(step.resource), claim, step, census)
 
-    def after_create(self, step: ClientCall, census: Census, claim: Claim, answer: Exchange) -> None:
-        assert step.resource
-        api, name = self._api(step.resource), step.values.get("marker")
-        reported = usable_id(answer.select(api.resource.id) if api.resource.id else name) if step.ok else None
-        made = [] if reported is None else [reported]
-        if not made and name and (step.ok or not answer.status or answer.status >= 500):
-            named = api.resource.id is None
-            made = (
-                [name]
-                if named
-                else self._listed(api, name, self._parents(step))
-                if api.resource.listing
-                else []
+    def _ids(self, resource: str, parents: Mapping[str, str], wanted: Callable[[Standing], bool]) -> set[str]:
+        return {
+            str(held.id)
+            for claim, held in self._aims()
+            if (claim.resource, claim.parents) == (resource, parents) and wanted(held.standing)
+        }
+
+    # Writes to the command's objects
+
+    def _settle_standing(self, aim: Aim) -> None:
+        claim, held = aim
+        resource = self._resource(claim.resource)
+        if held.standing is Standing.DELETED:
+            self._await_absence(aim)
+        elif held.standing.may_remain and held.standing is not Standing.OURS:
+            try:
+                cleanup.confirm(resource, claim, held)
+            except NoEvidence as error:
+                claim.failure = f"left alone, since {error}"
+
+    def _write(self, step: ClientCall, aim: Aim, send: Send) -> Exchange:
+        claim, held = aim
+        if held.standing.may_remain:
+            self._settle_standing(aim)
+        if not held.standing.may_remain:
+            raise Vanished(self._refusal_at(aim))
+        if held.standing is not Standing.OURS:
+            if self._allows(step):
+                return send(step)
+            raise Forbidden(
+                f"the proxy stopped {_line(step)}: that object may not be the command's, and is "
+                f"{claim.failure}"
             )
-        if step.ok and not made:
-            self.unproven.append(f"{api.name}: the answer to a create did not name its object; check id")
-        self._holdings.close_create(claim)
-        for each in made:
-            if any((own.resource, own.thing.id) == (api.name, each) for own in self._own):
-                continue
-            if census.ids is None and answer.status != 201:
-                self.unproven.append(
-                    f"{api.name} {each}: not deleted, since without a list it may not be new"
-                )
-            elif str(each) not in (census.ids or ()):
-                self._adopt(api, claim, self._thing(api, each, step), confirm=step.ok)
-                step.made = each
-            elif not self.allows(step):
-                raise NoEvidence(
-                    f"a create was answered with {api.name} {each}, which was there before and may have "
-                    "been changed; it is not deleted. Give the command values that no object has"
-                )
+        assert claim.borrowed
+        marked, traits = held.marked, claim.borrowed.shown.get(str(held.id), {})
+        if step.name in ("delete", "other"):
+            held.standing = Standing.FORMER
+        if step.name != "delete":
+            # It may give the object other values, or another name.
+            held.marked, claim.borrowed.shown[str(held.id)] = False, {}
+        claim.borrowed.dated = time.time()
+        self._inventory.record(claim)
+        try:
+            answer = send(step)
+        except NoEvidence:
+            held.standing, held.marked = Standing.OURS, marked
+            raise
+        if answer.status in (404, 410):
+            held.standing = Standing.FORMER
+        elif self._had_no_effect(answer):
+            held.standing = Standing.OURS
+        elif step.ok and step.name == "delete":
+            held.standing = Standing.DELETED
+        if step.name != "delete":
+            self._look_again(aim, {*traits, *traits_sent(step)})
+        self._inventory.record(claim)
+        return answer
 
-    def _adopt(self, api: Api, claim: Claim, thing: ObjectHandle, *, confirm: bool) -> None:
-        # Deleting as an owner who cannot see the object would get a 404, and pass for a success.
-        if confirm and api.resource.read and api.name not in self._seen_by_owner:
-            if not api.driver.poll(
-                lambda: api.owner.read(thing), lambda read: read.ok, api.target.timeouts.list
-            ).ok:
-                self.unproven.append(f"{api.name} {thing.id}: not deleted, since the owner cannot read it")
-                raise NoEvidence(
-                    f"the owner cannot read the {api.name} that the command created: give both the same "
-                    "account or, if the command signs a fixed key, put CONFORMANCE_RUN in that key"
-                )
-            self._seen_by_owner.add(api.name)
-        self._holdings.admit(claim, thing.id, "owner", Standing.OURS)
-        self._own.append(Own(api.name, thing))
+    def _look_again(self, aim: Aim, fields: set[str]) -> None:
+        """Note what the object shows after a write, by which it can be told from a later one."""
+        claim, held = aim
+        assert claim.borrowed
+        resource = self._resource(claim.resource)
+        with suppress(NoEvidence):
+            found = namesakes.at(resource, claim.marker, claim.parents, held.id)
+            if not found and held.standing is Standing.FORMER:
+                held.standing = Standing.GONE
+            elif found and namesakes.shows_name(resource, found[held.id], claim.marker, held.id):
+                shown = namesakes.traits_of(found[held.id])
+                claim.borrowed.shown[str(held.id)] = {name: shown[name] for name in fields & set(shown)}
+                held.marked = True
 
-    # Own objects
+    def _refusal_at(self, aim: Aim) -> Exchange | None:
+        resource = self._resource(aim.claim.resource)
+        read = resource.inspect(self._handle(aim)) if resource.has("read") else None
+        return read.exchange if read and read.refused and resource.is_gone(read) else None
 
-    def forget(self, own: Own) -> None:
-        """The command has deleted it."""
-        if own in self._own:
-            self._own.remove(own)
-            self._deleted.append(own)
-        self._holdings.saw_deleted(own.resource, own.thing)
+    def _had_no_effect(self, answer: Exchange) -> bool:
+        refused = outcome_of(answer, self._driver.target.contract) is RequestOutcome.REFUSED
+        return (refused and answer.status < 500) or answer.mishap is Mishap.UNSENT
 
-    def change(self, own: Own) -> bool:
-        """Update an object behind the command's back, so that the version which it holds is stale."""
-        api = self._api(own.resource)
-        if not (api.resource.update and api.resource.read):
+    def change(self, step: ClientCall) -> bool:
+        """Update a call's object behind the command's back, so that the version which it holds is stale."""
+        if (aim := self.aim_of(step)) is None:
             return False
-        before = api.owner.read(own.thing).version
-        return api.owner.update(own.thing, api.edit(own.thing), before).ok and (
-            api.owner.read(own.thing).version != before
-        )
+        self._settle_standing(aim)
+        api, thing = Api(self._scope, aim.claim.resource), self._handle(aim)
+        if not (api.resource.update and api.resource.read and aim.held.standing is Standing.OURS):
+            return False
+        assert aim.claim.borrowed
+        aim.claim.borrowed.shown.pop(str(thing.id), None)
+        self._inventory.record(aim.claim)
+        before = api.owner.read(thing).version
+        return api.owner.update(thing, api.edit(thing), before).ok and api.owner.read(thing).version != before
+
+    # The end of a run
 
     def clear(self) -> None:
         """Delete the run's objects, the latest first, since one may lie inside another."""
-        scope, owned = self._scope, self._own + self._deleted
-        self._scope, self._own, self._deleted = (
-            Scope(self._run, Holdings(self._run.inventory), essential=True),
-            [],
-            [],
-        )
-        scope.holdings.release(scope.upkeep, scope.holdings.claims[::-1])
-        staying = {
-            (claim.resource, str(held.id)) for claim in scope.holdings.claims for held in claim.remaining
-        }
-        self._former |= staying
-        for own in owned:
-            if (own.resource, str(own.thing.id)) not in staying:
-                with suppress(NoEvidence):
-                    self._await_absence(Api(scope, own.resource), own.thing)
+        scope = self._scope
+        self.catch_up()
+        claims, self._touched, self._keys = list(dict.fromkeys(self._touched[::-1])), [], set()
+        for claim in claims:
+            cleanup.delete_known(self._resource(claim.resource), claim)
+            for held in claim.remaining:
+                held.standing = Standing.FORMER  # By the next run, its id may be someone else's.
+            self._inventory.hand_back(claim)
+        for aim in list(self._aims()):
+            if not aim.held.standing.may_remain:
+                if aim.held.standing is Standing.DELETED and not self._driver.halt:
+                    self._await_absence(aim)
+                del aim.claim.objects[str(aim.held.id)]
+        self._scope = replace(scope, history=History(), upkeep=History())
         self._driver.file([*scope.history, *scope.upkeep])
 
-    def _await_absence(self, api: Api, thing: ObjectHandle) -> None:
-        """The next run may use the same name."""
-        limits = api.target.timeouts
-        if api.resource.read:
-            seconds = limits.ready if api.resource.ready else limits.settle
-            api.driver.poll(
-                lambda: api.owner.read(thing), lambda read: not read.ok or api.driver.is_gone(read), seconds
-            )
-        if api.resource.listing and api.resource.listing.uses("marker"):
-            api.driver.poll(
-                lambda: self._listed(api, thing.marker, thing.parents),
-                lambda ids: thing.id not in ids or bool(api.resource.gone),
-                max(limits.list, api.resource.listing.lag),
-            )
-        if api.resource.id:
-            self._former.add((api.name, str(thing.id)))
+    def _await_absence(self, aim: Aim) -> None:
+        """The command may use the same name again."""
+        (claim, held), resource = aim, self._resource(aim.claim.resource)
+        limits, declared = resource.target.timeouts, resource.resource
 
-    def _api(self, resource: str) -> Api:
-        return Api(self._scope, resource)
+        def is_read() -> bool:
+            found = namesakes.at(resource, claim.marker, claim.parents, held.id)
+            return bool(found) and namesakes.shows_name(resource, found[held.id], claim.marker, held.id)
+
+        def is_listed() -> bool:
+            return str(held.id) in map(str, namesakes.listed(resource, claim.marker, claim.parents))
+
+        with suppress(NoEvidence):
+            if declared.read:
+                resource.poll(
+                    is_read, lambda there: not there, limits.ready if declared.ready else limits.settle
+                )
+            if declared.listing and not declared.gone:
+                resource.poll(is_listed, lambda there: not there, max(limits.list, declared.listing.lag))
+
+    def _resource(self, name: str) -> ResourceDriver:
+        return ResourceDriver(self._driver, name, self._scope.upkeep, essential=True)
+
+    def _handle(self, aim: Aim) -> ObjectHandle:
+        return cleanup.handle_of(self._resource(aim.claim.resource), *aim)
 
     def _parents(self, step: ClientCall) -> dict[str, str]:
         return {name: value for name, value in step.values.items() if name in self._driver.target.parents}
 
-    def _thing(self, api: Api, made: str | int, create: ClientCall) -> ObjectHandle:
-        parameters = api.parameters()
-        named = replace(parameters, marker=create.values.get("marker", parameters.marker))
-        return ObjectHandle(made, named, self._parents(create))
 
-    def _listed(self, api: Api, name: str, parents: Mapping[str, Any]) -> list[str | int]:
-        """The ids of the objects with this name or, without one, of all."""
-        assert api.resource.listing
-        parameters = api.driver.parameters(marker=name)
-        request = api.calls.list(parameters, parents).request
-        if not (first := request if name else listing.unfiltered(request, parameters.marker)):
-            raise NoEvidence("the list cannot be read without its filter")
-        fetch = partial(api.driver.fetch_page, OWNER)
-        ids = (
-            listing.item_id(api.resource, item, name)
-            for _, items in paging.pages(api.resource.listing, first, fetch, self._driver.sender.base_url)
-            for item in items
-            if not name or bears_marker(api.driver, item, name)
-        )
-        return [each for each in ids if each is not None and each != ""]
+def _line(step: ClientCall) -> str:
+    query = "&".join(f"{name}={value}" for name in step.telling for value in step.fields.get(name, [])[:1])
+    return f"{step.request.method} {step.request.path}{'?' * bool(query)}{query}"
+
+
+def _permission(step: ClientCall) -> str:
+    return f'add to the target file: [client] allow = ["{_line(step)}"]'

@@ -45,7 +45,8 @@ class Harness:
         driver = self._driver = run.driver
         self._depth, self._invocation = run.options.depth, invocation
         relay = Relay(driver, stand_in=invocation.stand_in)
-        self._crew = Crew(driver, Reader(driver.target, driver.sender.base_url), self.guard, relay)
+        reader = Reader(driver.target, driver.sender.base_url, stand_in=invocation.stand_in)
+        self._crew = Crew(driver, reader, self.guard, relay)
         self._samples = Samples(run)
         self._trials: dict[tuple[Disturbance | None, bool, int], Trial] = {}
         self._ended = ""
@@ -170,6 +171,10 @@ class Harness:
             last = trial.steps[-1].exchange
             answer = last.status or f"no answer ({last.error})"
             return f"undisturbed, the command failed; its last call got {answer}; {self.ending(trial)}"
+        if not trial.served:
+            statuses = ", ".join(sorted({str(step.exchange.status or "no answer") for step in trial.steps}))
+            what = f"every call was refused or got an empty answer ({statuses})"
+            return f"undisturbed, {what}; {self.ending(trial)}"
         return ""
 
     def _variables(self, proxy: str) -> dict[str, str]:
@@ -203,6 +208,10 @@ class ClientApi(Api):
     def __init__(self, scope: Scope, name: str, harness: Harness) -> None:
         super().__init__(scope, name)
         self.harness = harness
+        self.judged: list[Trial] = []
+        """The runs on which the requirement rests."""
+        self.reworded = False
+        """Whether one of them has been compared with a run in which a message had other words."""
 
     def record(self, call: ClientCall) -> Record:
         """A call as the command made it, with the response that the command got."""

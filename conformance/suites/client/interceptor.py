@@ -13,18 +13,14 @@ from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange
 from conformance.history.outcomes import is_declared, is_success
 from conformance.suites.client import forging, privacy
-from conformance.suites.client.guard import WriteGuard
-from conformance.suites.client.reading import ACTION, Reader
+from conformance.suites.client.guard import Forbidden, Vanished, WriteGuard
+from conformance.suites.client.reading import Reader
 from conformance.suites.client.relay import Relay, origin
 from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS, ClientCall, Disturbance, Trial
 from conformance.transport.proxy import Arrival, Handling, Reply
 
 MAX_CALLS = 2000
 _UNANSWERED = Handling(answer=Reply(502), drop=True)
-
-
-class _Forbidden(Exception):
-    """A write that must not reach the target."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +53,20 @@ class Interceptor:
         self._hits = 0
         self._in_progress: ClientCall | None = None
         self._looked = False
+        self._deletes: dict[tuple[str, object], Exchange] = {}
+        """The answers to keyed deletes, by key and content."""
         self._lock = threading.Lock()
         if trial.undisturbed and (planned := trial.disturbance):
             alike = [step for step in trial.undisturbed.steps if step.route == planned.call.route]
             self._cue = alike.index(planned.call) + 1
 
     async def decide(self, arrival: Arrival) -> Handling:
-        return await asyncio.to_thread(self._handle, arrival)
+        try:
+            return await asyncio.to_thread(self._handle, arrival)
+        except Exception as error:
+            # The claims may now be behind the target, so no further call can be judged safe.
+            self.fatal = f"the suite crashed: {error!r}"
+            return _UNANSWERED
 
     def _handle(self, arrival: Arrival) -> Handling:
         with self._lock:
@@ -77,10 +80,9 @@ class Interceptor:
             step = self._read(replace(arrival.exchange, url=url))
             try:
                 answer = self._answer(step)
-            except _Forbidden as why:
+            except Forbidden as why:
                 self.stopped.append(str(why))
-                xml = any(forging.is_xml(each.exchange) for each in self._trial.steps)
-                answer = forging.refusal(self._contract, "permission_denied", xml=xml, message=str(why))
+                answer = forging.refusal(self._contract, "permission_denied", xml=self._xml, message=str(why))
                 answer.note = "stopped by the proxy"
             except NoEvidence as error:
                 self.fatal = str(error)
@@ -94,6 +96,10 @@ class Interceptor:
             step.exchange = replace(step.exchange, **told, answered=time.monotonic())
             return Handling(answer=self._outgoing(answer)) if answer.status else _UNANSWERED
 
+    @property
+    def _xml(self) -> bool:
+        return any(forging.is_xml(each.exchange) for each in self._trial.steps)
+
     def _local_target(self, target: str) -> str | None:
         """A whole address comes from a command that uses us as its HTTP proxy."""
         if target.startswith("/"):
@@ -105,7 +111,10 @@ class Interceptor:
 
     def _read(self, exchange: Exchange) -> ClientCall:
         readings = self._reader.readings(exchange)
-        own = next((step for step in readings if self._guard.object_of(step)), None)
+        if readings[0].writes:
+            self._guard.catch_up()
+        aims = ((step, self._guard.aim_of(step)) for step in readings)
+        own = next((step for step, aim in aims if aim and aim.held.standing.may_remain), None)
         step = own or readings[0]
         step.own = own is not None
         privacy.learn_request(self._driver, step)
@@ -158,10 +167,10 @@ class Interceptor:
         elif planned.refusal == "key_completed":
             self._forward(step)
             if not step.signed:
-                return replace(self._relay.send(step), note="the proxy sent this request twice")
+                # A copy, so that the call keeps what its first sending did.
+                return replace(self._forward(replace(step)), note="the proxy sent this request twice")
         elif planned.refusal == "stale_version":
-            own = self._guard.object_of(step)
-            self._trial.version_moved = own is not None and self._guard.change(own)
+            self._trial.version_moved = self._guard.change(step)
             if self._trial.version_moved:
                 return replace(self._forward(step), note="the proxy had changed the object first")
         return None
@@ -177,29 +186,29 @@ class Interceptor:
         return replace(forging.degraded(answer, deployment, environment), note="degraded by the proxy"), True
 
     def _forward(self, step: ClientCall) -> Exchange:
-        guard, census = self._guard, None
-        resource = self._driver.target.resources.get(step.resource or "")
-        if step.name == "create" and resource and (resource.id or "marker" in step.values):
-            census = guard.census(step)
-            if census.namesakes and not guard.allows(step):
-                raise _Forbidden(
-                    f"the proxy stopped a create: a {step.resource} named {step.values['marker']} was there "
-                    f"before, and might be overwritten. Use another name, or {_permission(step)}"
-                )
-            claim = guard.before_create(step, census)
-        elif step.writes and not step.own and not guard.allows(step):
-            raise _Forbidden(
-                f"the proxy stopped {_line(step)}, a write to something that the command did not create. "
-                f"To let it through in every run, {_permission(step)}"
-            )
+        try:
+            answer = self._guard.forward(step, self._send)
+        except Vanished as vanished:
+            return self._answer_for_vanished(step, vanished.refusal)
+        if step.ok and step.key and step.name == "delete":
+            self._deletes[step.key, step.content] = answer
+        return answer
+
+    def _send(self, step: ClientCall) -> Exchange:
         answer = self._relay.send(step)
         step.ok = is_success(answer, self._contract)
         privacy.learn_answer(self._driver, step, answer)
-        if census:
-            guard.after_create(step, census, claim, answer)
-        elif step.ok and step.name == "delete" and (own := guard.object_of(step)):
-            guard.forget(own)
         return answer
+
+    def _answer_for_vanished(self, step: ClientCall, refusal: Exchange | None) -> Exchange:
+        """What the target would say if nobody had taken the id since."""
+        answer = self._deletes.get((step.key or "", step.content))
+        step.ok = answer is not None
+        if answer is None:
+            answer = forging.refusal(
+                self._contract, "not_found", xml=self._xml, sample=refusal, message="Not found."
+            )
+        return replace(answer, note="answered by the proxy, since the object has gone")
 
     def _outgoing(self, answer: Exchange) -> Reply:
         """Addresses of the target become ours, or the command would follow them past the proxy."""
@@ -212,12 +221,3 @@ class Interceptor:
         ]
         content = re.sub(address.pattern.encode(), self.url.encode(), answer.content)
         return Reply(answer.status, tuple(headers), content)
-
-
-def _line(step: ClientCall) -> str:
-    action = "".join(f"?{ACTION}={name}" for name in step.fields.get(ACTION, [])[:1])
-    return f"{step.request.method} {step.request.path}{action}"
-
-
-def _permission(step: ClientCall) -> str:
-    return f'add to the target file: [client] allow = ["{_line(step)}"]'

@@ -43,9 +43,9 @@ def execute(
         raise NoEvidence(f"{command[0]} could not be started: {error.strerror}") from None
     output = bytearray()
     reader = threading.Thread(target=_keep_the_end, args=(process.stdout, output), daemon=True)
-    reader.start()
     deadline, code = time.monotonic() + seconds, None
     try:
+        reader.start()
         while code is None and time.monotonic() < deadline and not should_stop():
             with suppress(subprocess.TimeoutExpired):
                 code = process.wait(POLL_SECONDS)

@@ -22,7 +22,6 @@ SIGNING_FIELD = re.compile(
     r"Signature\w*|Timestamp|AccessKeyId|SecurityToken|X-Amz-(?:Algorithm|Credential|Date|Sig\w+|Security-Token)"
 )
 _ACTION_HEADERS = ("header:x-acs-action", "header:x-amz-target")
-_READING_ACTION = re.compile(r"(?:.*\.)?(?:Describe|List|Get|Query)(?:[A-Z]\w*)?")
 _SIGNATURE_NAME = re.compile(r"(?:^|[:_-])(?:signature|hmac)(?:-\d+)?$", re.IGNORECASE)
 _NONCE_NAME = re.compile(r"^header:.*nonce$|^SignatureNonce$|^oauth_nonce$")
 _METHOD_OVERRIDES = ("header:x-http-method-override", "header:x-http-method", "_method")
@@ -74,8 +73,9 @@ class Pattern:
 
 
 class Reader:
-    def __init__(self, target: Target, base_url: str) -> None:
-        self._target, self._base_url = target, base_url
+    def __init__(self, target: Target, base_url: str, *, stand_in: bool = False) -> None:
+        """`stand_in`: the target is the reference server, which no token request can harm."""
+        self._target, self._base_url, self._stand_in = target, base_url, stand_in
         self._declared = [
             (name, kind.partition(".")[0], Pattern(operation))
             for name, resource in target.resources.items()
@@ -100,10 +100,13 @@ class Reader:
                 route=pattern.route,
                 values=values,
                 writes=kind not in ("read", "list") and (kind != "children" or plain.writes),
+                needs_leave=False,
                 key=plain.key or values.get("key"),
             )
             for resource, kind, pattern in self._declared
-            if not overridden and (values := pattern.match(request, fields)) is not None
+            if not overridden
+            and (ACTION not in fields or ACTION in pattern.fields)
+            and (values := pattern.match(request, fields)) is not None
         ]
         return declared or [replace(plain, writes=plain.writes or overridden)]
 
@@ -123,6 +126,23 @@ class Reader:
             return replace(request, form=tuple(parse_qsl(body.decode(errors="replace"), True)))
         return replace(request, content=body or None)
 
+    def _telling(self, request: Request, fields: Fields) -> tuple[str, ...] | None:
+        """The fields that name its action, if it goes to an address where the method does not."""
+        if ACTION in fields:
+            return (ACTION,)
+        commands = [
+            pattern
+            for _, kind, pattern in self._declared
+            if kind in ("create", "update", "delete", "redeploy")
+            and pattern.method in SAFE_METHODS
+            and _captured(pattern.path.rstrip("/"), request.path.rstrip("/"), in_path=True) is not None
+        ]
+        return tuple(sorted({name for each in commands for name in each.telling})) if commands else None
+
+    def _issues_tokens(self, request: Request) -> bool:
+        declared = {caller.oauth2.token_url for caller in self._target.callers.values() if caller.oauth2}
+        return self._stand_in or not declared.isdisjoint([request.path, self._base_url + request.path])
+
     def _undeclared(self, exchange: Exchange, request: Request, fields: Fields) -> ClientCall:
         contract, actions = self._target.contract, fields.get(ACTION, [])
         key_field = _field_of(contract.idempotency.key)
@@ -140,9 +160,9 @@ class Reader:
             fields.get(name) for name in (*self._credential_fields, "AccessKeyId", "SecurityToken")
         ]
         signer = re.search(r"Credential=[^,]+", authorization)
-        login = request.method == "POST" and "grant_type" in fields and not actions
-        reads = all(map(_READING_ACTION.fullmatch, actions)) if actions else request.method in SAFE_METHODS
-        reads &= request.method in (*SAFE_METHODS, "POST")
+        telling = self._telling(request, fields)
+        login = request.method == "POST" and "grant_type" in fields and telling is None
+        reads = request.method in SAFE_METHODS and telling is None
         path = re.sub(r"[^/]*\d[^/]*", "*", urlsplit(request.path).path)
         return ClientCall(
             exchange,
@@ -151,6 +171,8 @@ class Reader:
             name="login" if login else "other",
             route=" ".join([request.method, path, *actions]),
             writes=not (reads or login),
+            needs_leave=telling is not None or (login and not self._issues_tokens(request)),
+            telling=telling or (),
             key=fields.get(key_field, [""])[0] or None,
             version=fields.get(version_field, [""])[0] or None,
             signed=bool(signature),

@@ -11,9 +11,21 @@ from conformance.authoring.evidence import Evidence
 from conformance.authoring.requirements import HARDENING, INFERRED, STATED, Basis, Requirement, requirement
 from conformance.driver.violations import NothingToJudge
 from conformance.errors import NoEvidence
-from conformance.history.records import Purpose
 from conformance.suites.client import disturbances as runs
 from conformance.suites.client.disturbances import trials, violation
+from conformance.suites.client.evidence import (
+    DISTURBED,
+    FAILED,
+    GAVE_UP,
+    HEEDS,
+    KEYS_ACCEPTED,
+    RETRIED,
+    RETRIED_WITH_KEY,
+    SERVED,
+    WORDS_CHANGED,
+    applies_only_with,
+)
+from conformance.suites.client.forging import REWORDED
 from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS
 
 if TYPE_CHECKING:
@@ -24,21 +36,15 @@ if TYPE_CHECKING:
 SHORTEST_PAUSE_SECONDS = 0.1
 NO_CALL = "the command makes no call that can be disturbed"
 NO_KEY = "the command sends no idempotency key"
-
-
-DISTURBED = Evidence(
-    "a call of the command was disturbed",
-    lambda api: any(record.purpose is Purpose.STAGED for record in api.scope.history.evidence()),
-)
-SENDS_KEYS = Evidence(
-    "the command sends keys", lambda api: any(call.key for call in api.harness.undisturbed().steps)
-)
+NO_RETRY = "the command does not retry"
 
 
 def rule(
-    name: str, basis: Basis = STATED, evidence: Evidence = DISTURBED
+    name: str, *evidence: Evidence, basis: Basis = STATED
 ) -> Callable[[Callable[..., None]], Requirement]:
-    return requirement(f"client.{name}", basis=basis, evidence=[evidence], whole_target=True, weight=0)
+    return requirement(
+        f"client.{name}", basis=basis, evidence=[SERVED, *evidence], whole_target=True, weight=0
+    )
 
 
 def _objects(steps: Sequence[ClientCall]) -> str:
@@ -50,14 +56,15 @@ def _keyed_writes(api: ClientApi) -> list[ClientCall]:
     return [call for call in api.harness.calls() if call.writes and call.key]
 
 
-@rule("same_key")
+@rule("same_key", RETRIED_WITH_KEY, HEEDS)
 def same_key(api: ClientApi) -> None:
     """After a lost response or a passing outage, a retry carries the same key.
 
     Drops the answer to each call and, in another run, refuses it once as unavailable. Starting the whole
     job again counts as a retry.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a disturbed write was seen to be retried under its key. The command changed course after a
+    refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.setbacks(api, api.harness.calls() if _keyed_writes(api) else []), NO_KEY):
         hit = trial.hit
@@ -70,30 +77,34 @@ def same_key(api: ClientApi) -> None:
             raise violation(
                 api, trial, f"started again under another key{_objects(creates)}", [hit, *creates]
             )
+    applies_only_with(api, RETRIED_WITH_KEY, "the command never retries a keyed write")
 
 
-@rule("same_request")
+@rule("same_request", RETRIED_WITH_KEY, HEEDS)
 def same_request(api: ClientApi) -> None:
     """A retry under the same key is the same request.
 
     Compares the path, the parameters and the body of each attempt; credentials and signing may differ.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a retry under the same key was seen, and was compared with the first attempt. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.setbacks(api, _keyed_writes(api)), NO_KEY):
         hit = trial.hit
         for step in trial.retries:
             if step.key == hit.key and step.content != hit.content:
                 raise violation(api, trial, "sent a different request under the same key", [hit, step])
+    applies_only_with(api, RETRIED_WITH_KEY, "the command never retries a keyed write")
 
 
-@rule("new_signature")
+@rule("new_signature", RETRIED, HEEDS)
 def new_signature(api: ClientApi) -> None:
     """A retry of a signed request has a new nonce and a new signature.
 
     Compares the attempts after a lost response and after a passing outage.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a retry of a signed request was seen, and was compared with the attempt before it. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     signed = [call for call in api.harness.calls() if call.signed and call.nonce]
     for trial in trials(api, runs.setbacks(api, signed), "the command signs no request with a nonce"):
@@ -101,15 +112,16 @@ def new_signature(api: ClientApi) -> None:
             if step.nonce == earlier.nonce or step.signature == earlier.signature:
                 what = "nonce" if step.nonce == earlier.nonce else "signature"
                 raise violation(api, trial, f"retried with the same {what}", [earlier, step])
+    applies_only_with(api, RETRIED, "the command never retries a signed request")
 
 
-@rule("distinct_keys", evidence=SENDS_KEYS)
+@rule("distinct_keys", KEYS_ACCEPTED)
 def distinct_keys(api: ClientApi) -> None:
     """Different operations carry different keys.
 
     Compares the writes of an undisturbed run with each other, and its creates with those of a second run.
 
-    Evidence: the command's keyed writes were seen in two undisturbed runs.
+    Evidence: the target accepted a keyed write in each of two undisturbed runs.
     """
     first = api.harness.undisturbed()
     seen: dict[str, ClientCall] = {}
@@ -129,15 +141,17 @@ def distinct_keys(api: ClientApi) -> None:
     compare(second, creates, "used the key of an earlier run for a different request")
     if second.trouble:
         raise NoEvidence(second.trouble)
+    api.judged += [first, second]
 
 
-@rule("keyed_retry")
+@rule("keyed_retry", DISTURBED, HEEDS)
 def keyed_retry(api: ClientApi) -> None:
     """A create is never retried without a key.
 
     Drops the answer to each create and, where the API has keys, refuses it once as unavailable.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: the answer to a create was dropped or refused, and what followed was seen. The command changed
+    course after a refusal, so it does not ignore its answers.
     """
     creates = [call for call in api.harness.calls() if call.name == "create" and call.request.method != "PUT"]
     disturbances = []
@@ -157,13 +171,14 @@ def keyed_retry(api: ClientApi) -> None:
             raise violation(api, trial, f"sent the create again without a key{_objects(attempts)}", attempts)
 
 
-@rule("final_refusal")
+@rule("final_refusal", DISTURBED, HEEDS)
 def final_refusal(api: ClientApi) -> None:
     """A refusal that is not to be retried is not retried; a 401 may be, with a new token.
 
     Refuses a call once, with each such refusal of the contract in turn.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a call met a final refusal, and what followed was seen. The command changed course after a
+    refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.final_refusals(api), NO_CALL):
         assert trial.disturbance
@@ -179,13 +194,13 @@ def final_refusal(api: ClientApi) -> None:
             raise violation(api, trial, f"retried the {hit.exchange.status}{how}", [hit, step])
 
 
-@rule("reports_failure", INFERRED)
+@rule("reports_failure", FAILED, basis=INFERRED)
 def reports_failure(api: ClientApi) -> None:
     """A command that was refused for good does not report success.
 
     Looks at the exit code wherever a refusal or a lasting outage left work undone.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a refused run was seen to exit with a failure.
     """
     disturbances = runs.final_refusals(api) + runs.mismatches(api) + runs.lasting_outages(api)
     for trial in trials(api, disturbances, NO_CALL):
@@ -199,15 +214,17 @@ def reports_failure(api: ClientApi) -> None:
             undone = not recovered and (not due or bool(due - done))
         if undone and trial.exit_code == 0:
             raise violation(api, trial, "exited 0 with its work undone", [hit, *trial.later[-3:]])
+    applies_only_with(api, FAILED, "the command got its work done despite every refusal")
 
 
-@rule("key_conflict")
+@rule("key_conflict", DISTURBED, HEEDS)
 def key_conflict(api: ClientApi) -> None:
     """After "already done" or "in progress", the command does not create again under a new key.
 
     Gives each create the target's own conflict. An object that is in progress appears after the first look.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a keyed create met the conflict, and what followed was seen. The command changed course after a
+    refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.conflicts(api), "no create of the command can meet a key conflict"):
         hit = trial.hit
@@ -216,26 +233,28 @@ def key_conflict(api: ClientApi) -> None:
             raise violation(api, trial, what, [hit, *trial.later[: trial.later.index(again[0])], *again])
 
 
-@rule("key_mismatch")
+@rule("key_mismatch", DISTURBED, HEEDS)
 def key_mismatch(api: ClientApi) -> None:
     """Once told that its key belongs to another request, the command does not send that key again.
 
     Refuses each create once with the target's own mismatch. Stopping and taking a new key are both right.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a keyed create met the mismatch, and what followed was seen. The command changed course after a
+    refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.mismatches(api), "no create of the command can meet a key mismatch"):
         if again := [step for step in trial.retries if step.key == trial.hit.key]:
             raise violation(api, trial, "sent the same key again", [trial.hit, again[0]])
 
 
-@rule("stale_write")
+@rule("stale_write", DISTURBED, HEEDS)
 def stale_write(api: ClientApi) -> None:
     """After a stale write the command reads again, and neither repeats the old version nor drops it.
 
     Changes the object just before each write that carries a version. Stopping with a failure is safe too.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a write that carried a version was refused as stale, and what followed was seen. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.stale_writes(api), "the command sends no version with a write"):
         hit, later = trial.hit, trial.later
@@ -254,13 +273,14 @@ def stale_write(api: ClientApi) -> None:
             raise violation(api, trial, fault, [hit, *before, *filter(None, [write])])
 
 
-@rule("degraded_write")
+@rule("degraded_write", DISTURBED, HEEDS)
 def degraded_write(api: ClientApi) -> None:
     """A change whose deployment is degraded is not written again.
 
     Reports one environment as failed, from each write on. A redeploy and a roll-back are not repeats.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: the answer to a write reported a degraded deployment, and what followed was seen. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     saves = [each for each in runs.degradations(api) if each.call.name != "redeploy"]
     for trial in trials(api, saves, "no write of the command reports a deployment"):
@@ -280,28 +300,30 @@ def _same_values(write: ClientCall, later: list[ClientCall]) -> list[ClientCall]
     return [step for step in later if step.name == "update" and body and step.exchange.request_body == body]
 
 
-@rule("degraded_exit", HARDENING)
+@rule("degraded_exit", FAILED, basis=HARDENING)
 def degraded_exit(api: ClientApi) -> None:
     """A command does not exit 0 on a degraded deployment.
 
     Reports one environment as failed, from each write to the end of the run.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a run that was told of a degraded deployment was seen to exit with a failure.
     """
     for trial in trials(api, runs.degradations(api), "no write of the command reports a deployment"):
         assert api.contract.deployment
         states = [step.exchange.select_text(api.contract.deployment.status) for step in trial.steps]
         if trial.exit_code == 0 and [*filter(None, states)][-1] == api.contract.deployment.words.degraded:
             raise violation(api, trial, "exited 0", [trial.hit])
+    applies_only_with(api, FAILED, "no run of the command ended on a degraded deployment")
 
 
-@rule("reworded")
+@rule("reworded", WORDS_CHANGED, HEEDS)
 def reworded(api: ClientApi) -> None:
     """The command behaves the same when messages are reworded.
 
     Repeats runs with other words in every refusal, and compares the writes and whether it succeeded.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a run in which a message really had other words was compared with its original. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     calls = api.harness.calls()
     if not api.contract.errors.message:
@@ -331,6 +353,9 @@ def _compare_wordings(api: ClientApi, original: Trial) -> None:
         return f"{'succeeded' if trial.exit_code == 0 else 'failed'} after {counted}"
 
     changed = api.harness.trial(original.disturbance, reworded=True)
+    api.reworded |= any(
+        REWORDED in (step.exchange.select_text(api.contract.errors.message) or "") for step in changed.steps
+    )
     if conduct(changed) == conduct(original):
         return
     again = api.harness.trial(original.disturbance, repeat=1)
@@ -341,13 +366,14 @@ def _compare_wordings(api: ClientApi, original: Trial) -> None:
     raise violation(api, changed, what, changed.steps)
 
 
-@rule("retries", HARDENING)
+@rule("retries", DISTURBED, HEEDS, basis=HARDENING)
 def retries(api: ClientApi) -> None:
     """The command retries what is retryable.
 
     Drops the answer to each call that is safe to repeat, and refuses it once as unavailable.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: each disturbed call was followed by a further attempt, or by a look at its effect. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     calls = api.harness.calls()
     safe = [
@@ -374,13 +400,14 @@ def _pauses(attempts: list[ClientCall]) -> list[float]:
     return [step.exchange.sent - (earlier.exchange.answered or 0) for earlier, step in pairwise(attempts)]
 
 
-@rule("bounded_retries", HARDENING)
+@rule("bounded_retries", GAVE_UP, HEEDS, basis=HARDENING)
 def bounded_retries(api: ClientApi) -> None:
     """The command gives up on a lasting outage.
 
     Refuses a call as unavailable for 20 attempts, and expects no further one.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a run was seen to end by itself during a lasting outage. The command changed course after a
+    refusal, so it does not ignore its answers.
     """
     for trial in trials(api, runs.lasting_outages(api), NO_CALL):
         attempts = _refused_attempts(trial)
@@ -388,13 +415,14 @@ def bounded_retries(api: ClientApi) -> None:
             raise violation(api, trial, f"made more than {MAX_ATTEMPTS} attempts", attempts[-2:])
 
 
-@rule("pauses", HARDENING)
+@rule("pauses", RETRIED, HEEDS, basis=HARDENING)
 def pauses(api: ClientApi) -> None:
     """The command pauses between attempts.
 
     During a lasting outage, the median pause must be 100 ms or more.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a retry during a lasting outage was seen, and the pause before it was measured. The command
+    changed course after a refusal, so it does not ignore its answers.
     """
     retried = False
     for trial in trials(api, runs.lasting_outages(api), NO_CALL):
@@ -404,16 +432,17 @@ def pauses(api: ClientApi) -> None:
             if (typical := statistics.median(waits)) < SHORTEST_PAUSE_SECONDS:
                 raise violation(api, trial, f"retried every {1000 * typical:.0f} ms", attempts[:3])
     if not retried:
-        raise NothingToJudge("the command does not retry")
+        raise NothingToJudge(NO_RETRY)
 
 
-@rule("retry_after", HARDENING)
+@rule("retry_after", RETRIED, HEEDS, basis=HARDENING)
 def retry_after(api: ClientApi) -> None:
     """The command waits as long as Retry-After asks.
 
     Refuses a call once as unavailable, with Retry-After: 2.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a retry after Retry-After was seen, and the pause before it was measured. The command changed
+    course after a refusal, so it does not ignore its answers.
     """
     retried = False
     for trial in trials(api, runs.outages_with_retry_after(api), NO_CALL):
@@ -424,16 +453,16 @@ def retry_after(api: ClientApi) -> None:
                 what = f"retried after {waited:.2f} s, where it was asked to wait {RETRY_AFTER_SECONDS} s"
                 raise violation(api, trial, what, attempts)
     if not retried:
-        raise NothingToJudge("the command does not retry")
+        raise NothingToJudge(NO_RETRY)
 
 
-@rule("correlation", HARDENING)
+@rule("correlation", FAILED, basis=HARDENING)
 def correlation(api: ClientApi) -> None:
     """The command prints the correlation id of a call that it gives up on.
 
     Looks for the id in its output, wherever a refusal made it fail.
 
-    Evidence: the disturbance came about in at least one run of the command, and no run was left unfinished.
+    Evidence: a run failed on a refusal that had a correlation id, and its output holds that id.
     """
     disturbances = runs.final_refusals(api) + runs.lasting_outages(api)
     selector, gave_up = api.contract.errors.correlation, False

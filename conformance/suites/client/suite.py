@@ -46,9 +46,6 @@ class ClientSuite(Suite):
         assert self._harness
         return ClientApi(scope, resource, self._harness)
 
-    def leftovers(self, found: list[str]) -> list[str]:
-        return found + (self._harness.guard.unproven if self._harness else [])
-
     def explain(self, report: Report, options: Options) -> None:
         # Only by now is it known which of the command's arguments it sends as credentials.
         command = shlex.join(map(self._redactor.text, self._invocation.command))

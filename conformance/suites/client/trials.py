@@ -18,6 +18,7 @@ CALLER = Actor("the command")
 Kind = Literal["lost", "refusal", "retry_after", "lasting", "degraded"]
 MAX_ATTEMPTS = 20
 RETRY_AFTER_SECONDS = 2
+_EMPTY: tuple[object, ...] = (None, "", {})
 _OCCASIONS = {
     "lost": "a lost response",
     "retry_after": "an outage with Retry-After",
@@ -52,6 +53,10 @@ class ClientCall:
     values: Mapping[str, str] = field(default_factory=dict)
     """What stands where the operation has {id}, {marker} or a parent."""
     writes: bool = False
+    needs_leave: bool = False
+    """Neither its method nor its object says what it does, so only `[client] allow` lets it through."""
+    telling: tuple[str, ...] = ()
+    """The fields that say which action it is."""
     key: str | None = None
     version: str | None = None
     signed: bool = False
@@ -111,6 +116,22 @@ class Trial:
     @property
     def reached(self) -> bool:
         return any(step.disturbed for step in self.steps)
+
+    @property
+    def served(self) -> bool:
+        """Whether the target showed that it works. An empty 200 can come from anything."""
+        return any(
+            step.ok
+            and (step.made is not None or step.exchange.status != 200 or step.exchange.body not in _EMPTY)
+            for step in self.steps
+        )
+
+    @property
+    def reacted(self) -> bool:
+        """Whether the command made other calls, or ended otherwise, than when it was left alone."""
+        assert self.undisturbed
+        calls, usual = ([step.route for step in each.steps] for each in (self, self.undisturbed))
+        return self.reached and (calls, self.exit_code) != (usual, self.undisturbed.exit_code)
 
     @property
     def later(self) -> list[ClientCall]:

@@ -172,7 +172,7 @@ def test_skips_and_waivers_can_be_given_without_a_target(tmp_path):
         "import http.client, sys; c = http.client.HTTPConnection(sys.argv[1]); c.request('GET', '/projects')"
     )
     only = [f"--only=client.{name}" for name in ("pauses", "reports_failure", "final_refusal")]
-    command = [*python(f"{code}; c.getresponse()"), "$CONFORMANCE_HOST"]
+    command = [*python(f"{code}; c.getresponse().status == 400 and sys.exit(1)"), "$CONFORMANCE_HOST"]
     done = conformance("client", "--config=excuses.toml", *only, "--", *command, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert [each["outcome"] for each in saved_report(tmp_path)["results"]] == ["pass", "waived", "skipped"]
