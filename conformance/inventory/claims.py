@@ -74,8 +74,8 @@ class Borrowed:
     """When the command last wrote under this name, in seconds since 1970."""
     open: list[Traits] = field(default_factory=list)
     """What each open create sent."""
-    blind: bool = False
-    """What was there before an open create could not be seen."""
+    contested: str = ""
+    """Why no object can be put down to an open create. It holds even after a rival has gone."""
     shown: dict[str, Traits] = field(default_factory=dict)
     """By id: what an object showed, in the fields that the command has set."""
     doubted: list[str] = field(default_factory=list)

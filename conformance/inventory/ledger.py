@@ -192,6 +192,13 @@ def of_run(directory: Path, run: str) -> Iterator[tuple[list[Pending], bool]]:
         yield ended, len(ended) < len(paths)
 
 
+def amend(path: Path, claims: Iterable[Claim]) -> None:
+    """Add to an ended run's ledger what a sweep has learnt."""
+    if lines := "".join(f"\n{json.dumps(claim.as_entry())}\n" for claim in claims):
+        with suppress(OSError), path.open("a") as file:
+            file.write(lines)
+
+
 def remove(path: Path) -> None:
     path.unlink(missing_ok=True)
     path.with_suffix(".lock").unlink(missing_ok=True)

@@ -167,10 +167,9 @@ def attribute(
     except NoEvidence as error:
         borrowed.doubt = f"could not be looked for: {error}"
         return []
-    if found and borrowed.blind:
-        borrowed.doubt = "nothing shows that the object with this name was not there before"
-    else:
-        borrowed.doubt = _doubt(resource, claim, borrowed, borrowed.open, found) if found else ""
+    if found:
+        borrowed.contested = borrowed.contested or _doubt(resource, claim, borrowed, borrowed.open, found)
+    borrowed.doubt = borrowed.contested if found else ""
     if borrowed.doubt:
         return []
     taken = [Held(made, OWNER.name, Standing.LISTED) for made in found]

@@ -73,6 +73,9 @@ def _sweep_run(driver: Driver, directory: Path, options: Options) -> Swept:
             swept.failures.append(str(error))
         finally:
             driver.close()
+            # The next sweep must not spend the same open create on another object.
+            for each in pending:
+                ledger.amend(each.path, (claim for claim in each.claims.values() if claim.borrowed))
     swept.failures = [driver.redactor.text(line) for line in dict.fromkeys(swept.failures)]
     swept.kept = [driver.redactor.text(line) for line in swept.kept]
     for each in pending if not swept.failures else ():

@@ -68,9 +68,12 @@ class OpenCreate:
         claim.borrowed = borrowed
         self._holdings.open(claim.resource, claim.marker, claim.parents, OWNER.name)
         if not borrowed.open:
-            claim.strangers, borrowed.blind = set(), False
-        claim.strangers |= self._before
-        borrowed.blind |= self._blind
+            claim.strangers, borrowed.contested = set(), ""
+        # A namesake that has appeared since an earlier open create may be that create's work.
+        unsettled = (census.namesakes or set()) - claim.strangers if borrowed.open else set()
+        claim.strangers |= self._before - unsettled
+        if self._blind or unsettled:
+            borrowed.contested = "nothing shows that the object with this name was not there before"
         borrowed.open.append(self._traits)
         borrowed.dated = time.time()
         claim.need_search(Search.AT_END)
