@@ -305,11 +305,6 @@ class Holdings:
         ):
             held.confirm()
 
-    def saw_deleted(self, resource: str, thing: ObjectHandle) -> None:
-        """By a request that did not pass through here."""
-        if found := self._find(resource, thing):
-            found[1].standing = Standing.DELETED
-
     def saw_list(self, resource: ResourceDriver, scan: listing.Scan, marker: str, caller: str) -> None:
         with self._lock:
             claim = self.claim(resource.name, marker)

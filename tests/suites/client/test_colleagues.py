@@ -138,7 +138,7 @@ def test_an_object_that_the_command_renames_is_still_deleted(tmp_path):
         def intercept(self):
             if self.command == "PUT":
                 self.server.notes["1"] |= json.loads(self.content)
-                return self.reply(200, {})
+            return self.command == "PUT" and self.reply(200, {})
 
     target = TARGET + 'update = { request = "PUT /notes/{id}", json = { name = "{marker}" } }'
     with notebook(tmp_path, Renames, target) as book:
