@@ -8,7 +8,6 @@ from conformance.addressing import UNKNOWN_ADDRESS, addressed
 from conformance.authoring.requirements import Requirement
 from conformance.engine.conductor import Conductor
 from conformance.engine.events import Event
-from conformance.engine.interruptions import INTERRUPTED
 from conformance.options import DEFAULT_CONCURRENCY, Options, UsageError
 from conformance.report import files
 from conformance.report.model import Report
@@ -73,7 +72,7 @@ def run(
         conductor = Conductor(plan, [on_event] if on_event else [])
     with conductor, addressed(source, app, base_url) as source:
         report = conductor.carry_out(plan.with_source(source))
-    if INTERRUPTED in report.problems:
+    if conductor.interrupted:
         raise KeyboardInterrupt
     return report
 

@@ -53,10 +53,13 @@ class ResourceDriver:
     ) -> Response:
         """The response may be unknown. Raises NoEvidence only for lasting throttling or a halted run."""
         driver, controls = self.driver, self.driver.controls_on
-        if self.essential or controls:
+        how = replace(
+            how,
+            essential=self.essential,
             # With a control on, a 503 is a response to judge, and not one to wait out.
-            waits = how.waits_out_outage and not controls
-            how = replace(how, essential=self.essential, waits_out_outage=waits)
+            waits_out_outage=how.waits_out_outage and not controls,
+            only_reads=not call.effect.writes,
+        )
         tries: list[Exchange] = []
         try:
             driver.sender.send(call.request, credentials or driver.credentials(actor.name), how, tries)

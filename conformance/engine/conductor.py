@@ -22,6 +22,7 @@ class Conductor:
     def __init__(self, plan: Plan, listeners: Iterable[Listener] = ()) -> None:
         self.scoreboard = Scoreboard(plan)
         self.run: Run | None = None
+        self.interrupted = False
         self._options = plan.options
         if self._options.report_dir is not None:
             files.check_directory(self._options.report_dir)
@@ -84,7 +85,7 @@ class Conductor:
     def carry_out(self, plan: Plan | None = None) -> Report:
         """The whole run, in this process.
 
-        A signal makes it incomplete, and is among the report's problems.
+        A signal makes it incomplete.
         """
         with self:
             try:
@@ -93,5 +94,6 @@ class Conductor:
                 for task in in_running_order(run.plan.tasks) if run.ready else ():
                     self.record(run.judge(task))
             except KeyboardInterrupt:
+                self.interrupted = True
                 self.scoreboard.problems.append(INTERRUPTED)
         return self.finish()

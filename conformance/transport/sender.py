@@ -12,7 +12,6 @@ from conformance.history.delivery import Delivery, Mishap
 from conformance.history.messages import Exchange, Request, encode_pairs
 from conformance.history.outcomes import is_declared, is_throttled, is_unauthorized
 from conformance.spec.loading import Source
-from conformance.spec.operations import SAFE_METHODS
 from conformance.spec.target import Target
 from conformance.transport import tls
 from conformance.transport.connection import Burst, Http11, Transport
@@ -41,6 +40,11 @@ class Sending:
     once: bool = False
     """Whatever response comes is final."""
     waits_out_outage: bool = True
+    only_reads: bool = False
+    """It may be sent again if a connection closes under it.
+
+    The method cannot say so: a GET can be a command.
+    """
     seconds: float | None = None
     """In place of timeouts.request."""
 
@@ -152,7 +156,7 @@ class Sender:
             self.requests += 1
         self.breaker.observe(exchange)
         closed_while_idle = reused and exchange.mishap is Mishap.BROKEN
-        if closed_while_idle and request.method in SAFE_METHODS and how.delivery is Delivery.WHOLE:
+        if closed_while_idle and how.only_reads and how.delivery is Delivery.WHOLE:
             return self._transmit(request, how, tries)
         return exchange
 

@@ -7,6 +7,8 @@ from conformance.report.baseline import ReportError, changed_causes, comparable,
 from conformance.report.model import Cause, LegacyForm
 from tests.report.samples import report
 
+pytestmark = pytest.mark.unit
+
 RESULT = {"id": "idempotency.mismatch", "subject": "vekil-ş", "level": "must", "outcome": "fail"}
 MINIMAL = {"format": 1, "verdict": "fail", "seed": 7, "requests": 4210, "results": [RESULT]}
 TEXT = json.dumps(MINIMAL, indent=1, ensure_ascii=False)

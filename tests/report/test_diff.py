@@ -7,6 +7,8 @@ from conformance.report.model import Cause
 from conformance.report.text import UNSAFE
 from tests.report.samples import hostile, mixed, report, result
 
+pytestmark = pytest.mark.unit
+
 
 @pytest.fixture
 def compare(tmp_path):

@@ -10,6 +10,8 @@ from conformance.report.model import Finding
 from conformance.report.text import UNSAFE
 from tests.report.samples import exchange, hostile, mixed, race, report, result
 
+pytestmark = pytest.mark.unit
+
 
 @pytest.mark.parametrize("judged", [mixed(), hostile(), report(), report(result(subject="target"))])
 def test_every_format_is_written_safely(tmp_path, judged):

@@ -10,6 +10,8 @@ from conformance.report import schemas
 from conformance.report.files import render_json
 from tests.report.samples import mixed
 
+pytestmark = pytest.mark.unit
+
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "docs" / "schemas"
 TARGET = """

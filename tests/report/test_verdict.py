@@ -6,6 +6,8 @@ from conformance.report.verdict import apply_waivers, verdict
 from conformance.spec.target import Waiver
 from tests.report.samples import result
 
+pytestmark = pytest.mark.unit
+
 TODAY = datetime.date(2027, 1, 4)
 KNOWN = ["errors.envelope", "versions.race"]
 

@@ -52,7 +52,9 @@ class Relay:
         if as_owner:
             owner = self._driver.credentials("owner")
             request = owner.apply(_unsigned(request, step) if isinstance(owner, Signer) else request)
-        return self._driver.send_upkeep(request, "", "relayed", Sending(once=True)).exchange
+        return self._driver.send_upkeep(
+            request, "", "relayed", Sending(once=True, only_reads=not step.writes)
+        ).exchange
 
     def _alias(self, step: ClientCall, rules: Idempotency, *, sealed: bool) -> str | None:
         """The target remembers keys from one run to the next, so each run's are exchanged for new ones."""

@@ -20,6 +20,8 @@ from conformance.history.delivery import Delivery
 from conformance.history.messages import JSON, Exchange, Request
 from conformance.history.outcomes import outcome_of
 from conformance.history.records import Actor, Purpose, Record
+from conformance.spec.effects import Effect
+from conformance.spec.operations import SAFE_METHODS
 from conformance.suites.gateway.origin import TOKEN_HEADER, Origin, Script, new_token
 from conformance.transport import proxy
 from conformance.transport.sender import Sending
@@ -147,7 +149,8 @@ class Tracer:
         # A gateway may well answer a fault by closing the connection; that is no reason to halt.
         api.run.driver.sender.breaker.forgive()
         try:
-            call = Call("probe", request, purpose=Purpose.STAGED)
+            effect = Effect.READS if request.method in SAFE_METHODS else Effect.UNDECLARED
+            call = Call("probe", request, effect, purpose=Purpose.STAGED)
             answer = caller.attempt(call, Sending(delivery, once=True, seconds=seconds))
         finally:
             script.under_way.set()

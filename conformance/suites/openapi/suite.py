@@ -16,7 +16,7 @@ from conformance.history.messages import Request
 from conformance.openapi import document
 from conformance.openapi.document import Document, DocumentError
 from conformance.spec.loading import TargetError
-from conformance.transport.sender import PLAINLY
+from conformance.transport.sender import Sending
 
 if TYPE_CHECKING:
     from conformance.suites.openapi.fuzzing import FuzzRun
@@ -89,7 +89,7 @@ class SchemaApi(Api):
 def _get(driver: Driver, address: str) -> bytes:
     base = driver.target.base_url
     path, caller = (address.removeprefix(base), "owner") if address.startswith(base + "/") else (address, "")
-    exchange = driver.send_upkeep(Request("GET", path), caller, "openapi", PLAINLY).exchange
+    exchange = driver.send_upkeep(Request("GET", path), caller, "openapi", Sending(only_reads=True)).exchange
     if exchange.status != 200:
         raise DocumentError(f"GET {address} got {exchange.error or exchange.status}")
     return exchange.content

@@ -11,6 +11,8 @@ from conformance.driver.violations import Violation
 from conformance.history.messages import Exchange
 from conformance.suites.api.indistinguishability import expect_alike
 
+pytestmark = pytest.mark.unit
+
 
 def compare(body, headers=lambda hidden, rng: {}, seed=0):
     """The hidden object has the id 30."""

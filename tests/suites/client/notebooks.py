@@ -14,7 +14,7 @@ from conformance.suites.catalogue import catalogue
 from conformance.suites.client.harness import Invocation
 from conformance.suites.client.suite import client_plan
 from tests import mocks
-from tests.suites.client.benches import python
+from tests.suites.client.commands import python
 from tests.support import carried_out
 
 TARGET = mocks.TARGET.replace("settle = 0.5, list = 0.3", "settle = 0.05, list = 0.05")

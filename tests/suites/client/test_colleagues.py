@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.suites.client.benches import result
+from tests.suites.client.commands import result
 from tests.suites.client.notebooks import TARGET, WITHOUT_LIST, Reusing, add, notebook
 
 CHEAP = "client.distinct_keys"

@@ -13,7 +13,7 @@ import pytest
 from conformance.inventory import namesakes
 from conformance.inventory.ledger import Ledger
 from conformance.suites.client import privacy
-from tests.suites.client.benches import python
+from tests.suites.client.commands import python
 from tests.suites.client.notebooks import TOOLS, Reusing, add, notebook
 from tests.support import COMMAND, environment
 

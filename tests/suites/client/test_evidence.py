@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites.client.benches import result
+from tests.suites.client.commands import result
 from tests.suites.client.notebooks import Reusing, notebook
 
 DEAF = "send('GET', '/notes'); send('POST', '/notes', {'name': 'orders', 'text': 'ours'}, '\"k\"')"

@@ -10,6 +10,8 @@ from conformance.spec.contract import BUILT_IN, Contract, Deployment
 from conformance.suites.client import forging
 from conformance.suites.client.disturbances import CannotStage
 
+pytestmark = pytest.mark.unit
+
 NESTED = {
     "errors": {
         "key": "body.errors[0].code",

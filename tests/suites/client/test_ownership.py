@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.suites.client.benches import judged, python
+from tests.suites.client.commands import judged, python
 from tests.support import Served
 
 TARGET = """

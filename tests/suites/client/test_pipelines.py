@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from conformance.suites.catalogue import catalogue
-from tests.suites.client.benches import MODEL, PIPELINES, TOOLS, judged, python, result
+from tests.suites.client.commands import MODEL, PIPELINES, TOOLS, judged, python, result
 from tests.support import conformance, having, saved_report
 
 FLAWS = tomllib.loads((PIPELINES / "flaws.toml").read_text())

@@ -8,7 +8,7 @@ import uuid
 import httpx
 import pytest
 
-from tests.suites.client.benches import TOOLS, credentials, judged, python, result
+from tests.suites.client.commands import TOOLS, credentials, judged, python, result
 from tests.support import COMMAND, conformance, environment, saved_report
 
 CHEAP = "client.distinct_keys"
