@@ -3,11 +3,13 @@
 import json
 import re
 import threading
+import tomllib
 import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from conformance.driver.driver import Driver
 from conformance.options import Options
 from conformance.spec import loading
 from conformance.suites.standard import standard_plan
@@ -29,6 +31,13 @@ read = "GET /notes/{id}"
 list = { request = "GET /notes", query = { name = "{marker}" }, items = "body.items" }
 delete = "DELETE /notes/{id}"
 """
+
+
+def idle_driver(run="cfabc123"):
+    """For tests that send nothing."""
+    variables = {"URL": "http://127.0.0.1:1", "TOKEN": TOKEN}
+    source = loading.from_document(tomllib.loads(TARGET), "target.toml", variables)
+    return Driver(source, source.target(), run)
 
 
 class Notes(BaseHTTPRequestHandler):

@@ -1,5 +1,6 @@
 """One process's access to the target: who can call it, with which values, and what it is known to do."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -7,20 +8,21 @@ from typing import Any
 from conformance.driver.calls import Calls
 from conformance.driver.capabilities import Capabilities
 from conformance.driver.identifiers import Markers
+from conformance.driver.likeness import Likeness
 from conformance.driver.listing import SharedScans
 from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange, Request
 from conformance.history.outcomes import outcome_of
 from conformance.history.records import Actor, ControlState, Purpose, Record, RequestOutcome
-from conformance.history.redaction import SECRET_NAME
 from conformance.spec.effects import Effect
 from conformance.spec.loading import Source
 from conformance.spec.operations import Action
 from conformance.spec.placeholders import fill, slots
 from conformance.spec.target import Target
-from conformance.transport.authentication import credentials_for, redactor_for
+from conformance.transport.authentication import credentials_for
 from conformance.transport.commands import run_command
 from conformance.transport.credentials import Credentials
+from conformance.transport.file_secrets import redactor_for, secret_captures
 from conformance.transport.sender import ANONYMOUS, ESSENTIAL, Sender, Sending
 
 Archive = Callable[[Iterable[Record]], None]
@@ -47,6 +49,11 @@ class Driver:
         }
         self.capabilities = {name: Capabilities() for name in target.resources}
         self.scans = {name: SharedScans() for name in target.resources}
+        self.likenesses = {
+            name: Likeness.of(each, target.contract) for name, each in target.resources.items()
+        }
+        self.claimed_names: frozenset[str] = frozenset()
+        self._claiming = threading.Lock()
         self.controls_on: tuple[ControlState, ...] = ()
         """Only the control panel sets this."""
         self._credentials: dict[str, Credentials] = {}
@@ -59,9 +66,7 @@ class Driver:
         secret.
         """
         target = self.target
-        templates = [target.headers, *(caller.credentials for caller in target.callers.values())]
-        in_credentials = {slot.name for slot in slots(templates)}
-        secret = {name for name in values if name in in_credentials or SECRET_NAME.search(name)}
+        secret = secret_captures(target, values)
         for name in secret:
             self.redactor.add_credential(str(values[name]), name.upper())
         self.captured |= values
@@ -78,6 +83,11 @@ class Driver:
                     name, caller, self.named, self.sender, self.redactor
                 )
         return {name: value for name, value in values.items() if name not in secret}
+
+    def claim_name(self, name: str) -> None:
+        """Let an object under this name, which a command chose, be shown as one under a marker is."""
+        with self._claiming:
+            self.claimed_names |= {name.lower()}
 
     def _known(self, templates: Any) -> bool:
         return all(slot.name in self.named for slot in slots(templates))

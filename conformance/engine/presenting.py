@@ -8,9 +8,11 @@ from typing import Any
 from conformance.driver.driver import Driver
 from conformance.driver.excerpts import shown_body
 from conformance.driver.parameters import Shape
+from conformance.engine.issued import learn_issued
 from conformance.history.delivery import Delivery
 from conformance.history.records import Purpose, Record
-from conformance.report.model import Finding, LoggedExchange, ShownExchange
+from conformance.history.redaction import Redactor
+from conformance.report.model import Finding, LoggedExchange, Report, Result, ShownExchange
 
 MAX_EXCHANGES = 24
 OPENING_EXCHANGES = 3
@@ -35,17 +37,22 @@ class Presenter:
         self._epoch = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=time.monotonic())
 
     def text(self, text: str, limit: int = MAX_SUMMARY) -> str:
-        shown = self._redactor.text(text[: limit + _OVERLAP].encode(errors="replace").decode())
+        if not text:
+            return ""
+        shown = self._redactor.text(_encodable(text[: limit + _OVERLAP]))
         return shown if len(text) <= limit else f"{shown[:limit]}… ({len(text):,} characters)"
 
     def learn_secrets(self, records: Sequence[Record]) -> None:
-        """Now that an example will be shown, the secrets that it was issued are looked for in every
-        encoding.
-        """
+        """Now that an example will be shown, even pieces of the secrets that it was issued are looked for."""
         for record in records:
-            resource = self._driver.target.resources.get(record.resource)
-            if resource and record.accepted and (secret := record.exchange.select_text(resource.secret)):
+            for secret in learn_issued(record, self._driver):
                 self._redactor.add_secret(secret)
+
+    def archived(self, records: Sequence[Record]) -> list[LoggedExchange]:
+        """All are learnt from first, since a secret can turn up before the answer that issues it."""
+        for record in records:
+            learn_issued(record, self._driver)
+        return [self._logged(record) for record in records]
 
     def finding(
         self,
@@ -72,7 +79,7 @@ class Presenter:
             ],
         )
 
-    def logged(self, record: Record) -> LoggedExchange:
+    def _logged(self, record: Record) -> LoggedExchange:
         sent = record.exchange.sent
         return LoggedExchange.model_validate(
             self._fields(record, sent, MAX_LOGGED_TEXT)
@@ -118,10 +125,36 @@ class Presenter:
         }
 
     def _headers(self, raw: Mapping[str, str]) -> dict[str, str]:
-        shortened = {
-            name[:200]: self.text(value, MAX_RESPONSE_TEXT) for name, value in list(raw.items())[:MAX_HEADERS]
+        first = list(raw.items())[:MAX_HEADERS]
+        shown = self._redactor.headers(
+            {name[:200]: _encodable(value[: MAX_RESPONSE_TEXT + _OVERLAP]) for name, value in first}
+        )
+        return {
+            name: value if len(value) <= MAX_RESPONSE_TEXT else f"{value[:MAX_RESPONSE_TEXT]}…"
+            for name, value in shown.items()
         }
-        return self._redactor.headers(shortened)
+
+
+def redact_result(result: Result, redactor: Redactor) -> None:
+    """What comes from the target file or the command line, and so has passed no presenter."""
+    result.reason, result.rerun = redactor.text(result.reason), redactor.text(result.rerun)
+    result.notes = list(map(redactor.text, result.notes))
+    result.omissions = list(map(redactor.text, result.omissions))
+
+
+def redact_report(report: Report, redactor: Redactor) -> None:
+    run = report.run
+    run.target, run.selection = redactor.text(run.target), list(map(redactor.text, run.selection))
+    run.target_version = run.target_version and redactor.text(run.target_version)
+    report.problems = list(map(redactor.text, report.problems))
+    for waiver in report.waivers:
+        waiver.reason = redactor.text(waiver.reason)
+    for result in report.results:
+        redact_result(result, redactor)
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _controls(record: Record) -> list[str]:

@@ -102,8 +102,7 @@ class Run:
             ) from None
 
     def _archive(self, records: Iterable[Record]) -> None:
-        self.presenter.learn_secrets(records := list(records))
-        self._emit(Exchanged([self.presenter.logged(record) for record in records]))
+        self._emit(Exchanged(self.presenter.archived(list(records))))
 
     def prepare(self) -> None:
         """Take the set-up steps and let each suite prepare."""

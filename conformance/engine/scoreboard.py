@@ -8,10 +8,12 @@ from typing import Any
 from conformance.engine import conclusion
 from conformance.engine.accumulator import TaskResult
 from conformance.engine.plan import Plan
+from conformance.engine.presenting import redact_report, redact_result
 from conformance.engine.run import Summary
 from conformance.report import verdict
 from conformance.report.model import Finding, Report, Result, RunInfo
 from conformance.report.text import counted
+from conformance.transport.file_secrets import redactor_for
 from conformance.version import __version__
 
 NOT_RUN = "it did not run"
@@ -29,6 +31,7 @@ class Scoreboard:
         for suite in plan.suites:
             suite.check(plan.options)
         self.plan = plan
+        self._redactor = redactor_for(plan.source, plan.target)
         self.problems: list[str] = []
         self.summaries: list[Summary] = []
         self._results: dict[str, Result] = {}
@@ -52,11 +55,13 @@ class Scoreboard:
         self._charges = judged.charges | self._charges
         self._charge(result)
         conclusion.add_rerun_commands([result], self.plan.options)
+        redact_result(result, self._redactor)
         return result
 
     def after_waivers(self, result: Result) -> Result:
         copy = result.model_copy()
         verdict.apply_waivers([copy], self.plan.target.waivers, datetime.date.today(), {result.id})
+        redact_result(copy, self._redactor)
         return copy
 
     def _charge(self, result: Result) -> None:
@@ -100,6 +105,7 @@ class Scoreboard:
             report.results, plan.target.waivers, datetime.date.today(), set(plan.catalogue)
         )
         report.verdict = verdict.verdict(report.results, strict=plan.options.strict, problems=report.problems)
+        redact_report(report, self._redactor)
         return report
 
     def _identity(self) -> RunInfo:

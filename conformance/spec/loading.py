@@ -18,6 +18,7 @@ from conformance.spec.placeholders import Location, escape, map_strings
 from conformance.spec.target import Target
 
 MAX_BYTES = 2 * 1024 * 1024
+MIN_HIDDEN_LENGTH = 6
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})?")
 _TEMPLATED = ("callers", "parents", "headers", "resources", "legacy", "controls", "setup")
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -52,15 +53,23 @@ class Source:
         try:
             return model.model_validate(self.document)
         except ValidationError as error:
-            raise TargetError(self.path, _explain(error, self.document)) from None
+            raise self._error(_explain(error, self.document)) from None
 
     def target(self) -> Target:
         if marked := list(consistency.unfinished(self.document)):
-            raise TargetError(self.path, marked)
+            raise self._error(marked)
         target = self.validate(Target)
         if problems := list(consistency.problems(target)):
-            raise TargetError(self.path, problems)
+            raise self._error(problems)
         return target
+
+    def _error(self, problems: Iterable[consistency.Problem]) -> TargetError:
+        """A wrong file cannot say which variables are secret, so each is quoted as the file spells it."""
+        found = list(problems)
+        for name, value in sorted(self.variables.items(), key=lambda pair: -len(pair[1])):
+            for form in (value, repr(value)[1:-1]) if len(value) >= MIN_HIDDEN_LENGTH else ():
+                found = [(setting, why.replace(form, f"${{{name}}}")) for setting, why in found]
+        return TargetError(self.path, found)
 
     def at(self, base_url: str) -> "Source":
         return replace(self, document=self.document | {"base_url": base_url})

@@ -4,27 +4,34 @@ import base64
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from conformance.history.messages import Request
 from conformance.history.redaction import Redactor
 from conformance.transport.credentials import Credentials, Fixed, basic_token
 
 MAX_PARTS = 4
+_ALTERED = "with its middle character changed"
 
 
 def damaged(credentials: Credentials, redactor: Redactor) -> dict[str, Credentials]:
     """Each way to be wrong, by name. A name is stable between runs."""
-    if forgeries := credentials.forged(_altered):
+    if forgeries := credentials.forged(partial(_forged, redactor)):
         return {"absent": Credentials(), **forgeries}
     good = credentials.apply(Request("GET", "/"))
     values = [*good.headers.values(), *(value for _, value in good.query)]
 
-    def changed(change: Callable[[str], str]) -> Fixed:
-        def one(value: str) -> str:
+    def changed(change: Callable[[str], str], how: str | None = None) -> Fixed:
+        """Without `how`, nothing of the real credential is left in it."""
+
+        def one(name: str, value: str) -> str:
             scheme, token = _split(value)
-            bad = change(token) if scheme.lower() != "basic " else _in_basic(token, change)
-            # Most of a real credential is still in it.
-            redactor.add_secret(bad)
+            basic = scheme.lower() == "basic "
+            bad = _in_basic(token, change) if basic else change(token)
+            if how is None:
+                redactor.add_harmless_value(bad)
+            elif redactor.is_secret_header(name) or redactor.text(value) != value:
+                redactor.add_made_up(bad, token, f"user and password each {how}" if basic else how)
             return (scheme + bad).strip()
 
         return Fixed(_each(good.headers, one), _each(dict(good.query), one))
@@ -32,23 +39,35 @@ def damaged(credentials: Credentials, redactor: Redactor) -> dict[str, Credentia
     ways: dict[str, Credentials] = {
         "absent": Credentials(),
         "empty": changed(lambda _: ""),
-        "cut short": changed(lambda token: token[: len(token) // 2]),
+        "cut short": changed(lambda token: token[: len(token) // 2], "cut to its first half"),
         "not a token": changed(lambda _: "%%%..é"),
     }
     parts = min(MAX_PARTS, max((len(_split(value)[1].split(".")) for value in values), default=0))
     for part in range(parts):
-        ways[f"part {part + 1} altered"] = changed(_in_part(part, _altered))
+        place = f"part {part + 1}"
+        altered = f"with the middle character of {place} changed" if parts > 1 else _ALTERED
+        ways[f"{place} altered"] = changed(_in_part(part, _altered), altered)
         if parts > 1:
-            ways[f"part {part + 1} undecodable"] = changed(_in_part(part, lambda text: "!" + text[::-1][:5]))
+            ways[f"{place} undecodable"] = changed(
+                _in_part(part, lambda text: "!" + text[::-1][:5]),
+                f"with {place} replaced by ! and its last five characters backwards",
+            )
     if "authorization" in good.headers:
         ways["unknown scheme"] = Fixed({"authorization": "Token x"})
+        redactor.add_harmless_value("Token x")
         if good.headers["authorization"].lower().startswith("basic "):
             ways["not base64"] = Fixed({"authorization": "Basic %%%"})
+            redactor.add_harmless_value("Basic %%%")
     return ways
 
 
-def _each(values: Mapping[str, str], change: Callable[[str], str]) -> dict[str, str]:
-    return {name: change(value) for name, value in values.items()}
+def _forged(redactor: Redactor, key: str) -> str:
+    redactor.add_made_up(bad := _altered(key), key, _ALTERED)
+    return bad
+
+
+def _each(values: Mapping[str, str], change: Callable[[str, str], str]) -> dict[str, str]:
+    return {name: change(name, value) for name, value in values.items()}
 
 
 def _split(value: str) -> tuple[str, str]:

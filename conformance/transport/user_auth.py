@@ -12,6 +12,7 @@ from conformance.errors import NoEvidence
 from conformance.history.headers import end_to_end
 from conformance.history.messages import Exchange, Request, encode_pairs
 from conformance.history.redaction import Redactor
+from conformance.history.secret_names import is_harmless
 from conformance.transport.credentials import Credentials, Fixed, Transmit
 
 # The suite sets these anew, and has decoded the body.
@@ -44,9 +45,10 @@ class UserAuth(Credentials):
         base_url: str,
         aside: Callable[[Request], Exchange],
         redactor: Redactor,
+        caller: str,
     ) -> None:
         self._auth, self._extra, self._base_url = auth, extra, base_url
-        self._aside, self._redactor = aside, redactor
+        self._aside, self._redactor, self._caller = aside, redactor, caller
         self._latest: dict[str, str] = {}
         self._challenges_in_a_row = 0
 
@@ -96,12 +98,14 @@ class UserAuth(Credentials):
         headers = {name: value for name, value in end_to_end(step.headers.items()) if name not in _FRAMING}
         query = tuple(step.url.params.multi_items())
         for name, value in {*headers.items(), *query} - {*request.headers.items(), *request.query}:
-            if name != "content-type":
+            if name not in ("content-type", "accept") and not is_harmless(name, value):
                 self._redactor.add_field(name)
                 # A token is worth hiding in every form; a signature that is new each time is not.
                 token = value.rpartition(" ")[2]
-                recurs = self._latest.get(name) == token or name not in self._latest
-                (self._redactor.add_secret if recurs else self._redactor.add_issued)(token)
+                if self._latest.get(name, token) == token:
+                    self._redactor.add_secret(token, f"{self._caller}_{name}".upper())
+                else:
+                    self._redactor.add_issued(token)
                 self._latest[name] = token
         path = request.path if own else str(step.url.copy_with(query=None))
         return Request(step.method, path, query, headers, content=step.read())

@@ -9,11 +9,14 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from conformance.driver.excerpts import is_shown
+from conformance.driver.pruning import LEFT_OUT
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.spec.placeholders import leaves
 
 if TYPE_CHECKING:
+    from conformance.driver.driver import Driver
     from conformance.driver.responses import Response
 
 # A value that is random, however unevenly, passes this by chance about twice in a million comparisons.
@@ -23,6 +26,7 @@ _UNMISTAKABLE_LENGTH = 8
 # These describe the connection or, with a body to compare, repeat what it says.
 _IGNORED_HEADERS = ("connection", "keep-alive", "transfer-encoding", "content-length")
 _LENGTH = "the header content-length"
+_LAYOUT = "the body's layout"
 _KEYS_AND_VALUES = re.compile(r'"(?:[^"\\]|\\.)*+"(?P<key>\s*:)?|\d+|(?<=>)[^<]+')
 _WORDS = re.compile(r"[A-Za-z0-9]+|[^A-Za-z0-9]")
 
@@ -44,10 +48,11 @@ class _Sample:
         self._echoes = sorted(echoes - {""}, key=len, reverse=True)
         self.names_length = sum(map(len, names))
         self.texts = {"the status": str(exchange.status)}
-        self.texts |= {
-            f"the body's {'.'.join(map(str, at)) or 'text'}": str(leaf)[:10_000]
-            for at, leaf in leaves(exchange.body)
+        places = {
+            f"the body's {'.'.join(map(str, at)) or 'text'}": (at, leaf) for at, leaf in leaves(exchange.body)
         }
+        self.texts |= {name: str(leaf)[:10_000] for name, (_, leaf) in places.items()}
+        self._keys = {name: [key for key in at if isinstance(key, str)] for name, (at, _) in places.items()}
         self.texts |= {
             f"the header {name}": value
             for name, value in exchange.headers.items()
@@ -59,7 +64,17 @@ class _Sample:
             layout = _KEYS_AND_VALUES.sub(
                 lambda found: found[0] if found["key"] else "*", exchange.text[:10_000]
             )
-            self.texts["the body's layout"] = layout
+            self.texts[_LAYOUT] = layout
+
+    def may_name(self, name: str, driver: Driver) -> bool:
+        """The keys of a body can be the names of other people's objects."""
+        return is_shown(self._keys.get(name, []), self.answer, driver)
+
+    def quoted(self, name: str, driver: Driver) -> str:
+        shown = list(self._keys.values()) if name == _LAYOUT else self.texts.get(name)
+        if not is_shown(shown, self.answer, driver):
+            return LEFT_OUT
+        return (self.without_echoes(name) or "(nothing)")[:200]
 
     def echoes_in(self, name: str) -> bool:
         return self.without_echoes(name) != self.texts.get(name)
@@ -76,7 +91,7 @@ class _Sample:
         return text
 
 
-def expect_alike(hidden: Ask, absent: Ask, what: str) -> None:
+def expect_alike(driver: Driver, hidden: Ask, absent: Ask, what: str) -> None:
     """Set aside only what also varies between absent things."""
     absents: list[_Sample] = []
     hiddens: list[_Sample] = []
@@ -95,9 +110,10 @@ def expect_alike(hidden: Ask, absent: Ask, what: str) -> None:
         plain = len(outcomes) == 1 and (hiddens[0].answer.status, hiddens[0].answer.error_key) not in outcomes
         if plain or count >= CONVICTING_ROUNDS:
             sample = next(sample for sample, names in differences if name in names)
-            one, other = ((each.without_echoes(name) or "(nothing)")[:200] for each in (sample, absents[0]))
+            one, other = (each.quoted(name, driver) for each in (sample, absents[0]))
+            place = name if all(each.may_name(name, driver) for each in (sample, absents[0])) else "the body"
             raise Violation(
-                f"{what} gives it away in {name}: {one} if hidden, {other} if absent",
+                f"{what} gives it away in {place}: {one} if hidden, {other} if absent",
                 [sample.answer, absents[0].answer],
             )
 

@@ -206,6 +206,8 @@ class WriteGuard:
         name, parents = step.values.get("marker") or self._driver.markers.new(), self._parents(step)
         claim = self._scope.holdings.claim(step.resource, name, parents)
         self._touched.append(claim)
+        if not census.namesakes:
+            self._driver.claim_name(name)
         return claim, OpenCreate(self._scope, self._resource(step.resource), claim, step, census)
 
     def _ids(self, resource: str, parents: Mapping[str, str], wanted: Callable[[Standing], bool]) -> set[str]:

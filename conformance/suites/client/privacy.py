@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from conformance.driver.driver import Driver
+from conformance.history.known_values import DISTINCTIVE_LENGTH
 from conformance.history.messages import Exchange
-from conformance.history.redaction import DISTINCTIVE_LENGTH, SECRET_NAME
+from conformance.history.secret_names import is_harmless, is_secret_setting
 from conformance.spec.placeholders import leaves
 from conformance.suites.client.reading import credential_fields
 from conformance.suites.client.trials import ClientCall
 
-_SECRET_HEADER = re.compile(r"^header:(?!.*idempoten).*(?:auth|key$)")
 _IN_ARGUMENTS = re.compile(
     r"""(?:^|\s)(?:-u|--user)[\s=]*["']?[^\s:"']*:(?P<password>[^\s"']+)"""
     r"""|://[^\s/:@]*:(?P<in_address>[^\s/@]+)@"""
@@ -25,12 +25,11 @@ _IN_ARGUMENTS = re.compile(
 
 def learn_invocation(driver: Driver, arguments: Iterable[str], environment: Mapping[str, str]) -> None:
     for name, value in environment.items():
-        looks_secret = SECRET_NAME.search(name) or name.upper().endswith("KEY")
         # PWD and SESSION_MANAGER hold paths.
-        if looks_secret and len(value) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
+        if is_secret_setting(name) and len(value) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
             driver.redactor.add_secret(value.strip())
     for found in _IN_ARGUMENTS.finditer(" ".join(arguments)):
-        named = found["value"] if found["name"] and SECRET_NAME.search(found["name"]) else None
+        named = found["value"] if found["name"] and driver.redactor.is_secret_field(found["name"]) else None
         secret = found["password"] or found["in_address"] or found["token"] or named
         if secret and not secret.startswith("$"):
             driver.redactor.add_credential(secret)
@@ -39,7 +38,7 @@ def learn_invocation(driver: Driver, arguments: Iterable[str], environment: Mapp
 def learn_request(driver: Driver, step: ClientCall) -> None:
     declared, redactor = credential_fields(driver.target), driver.redactor
     for name, values in step.fields.items():
-        for value in values if _is_secret(name, declared) and step.key not in values else ():
+        for value in values if _is_secret(driver, name, values, declared) and step.key not in values else ():
             if name == "header:cookie":
                 for cookie in value.split(";"):
                     _add_if_distinctive(driver, cookie.partition("=")[2])
@@ -57,20 +56,20 @@ def learn_request(driver: Driver, step: ClientCall) -> None:
                 _add_if_distinctive(driver, value)
 
 
-def _is_secret(name: str, declared: set[str]) -> bool:
-    last = name.rpartition(".")[2]
-    return (
-        name in declared
-        or name == "AccessKeyId"
-        or bool(SECRET_NAME.search(last) or _SECRET_HEADER.search(name))
-    )
+def _is_secret(driver: Driver, name: str, values: list[str], declared: set[str]) -> bool:
+    field = name.removeprefix("header:")
+    if name in declared and not all(is_harmless(field, value) for value in values):
+        return True
+    if field != name:
+        return driver.redactor.is_secret_header(field)
+    return driver.redactor.is_secret_field(name.rpartition(".")[2])
 
 
 def learn_answer(driver: Driver, step: ClientCall, answer: Exchange) -> None:
     if step.resource and (secret := answer.select_text(driver.target.resources[step.resource].secret)):
         driver.redactor.add_secret(secret)
     for location, leaf in leaves(answer.body):
-        if location and isinstance(leaf, str) and SECRET_NAME.search(str(location[-1])):
+        if location and isinstance(leaf, str) and driver.redactor.is_secret_field(str(location[-1])):
             _add_if_distinctive(driver, leaf)
 
 

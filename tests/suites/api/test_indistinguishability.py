@@ -9,7 +9,11 @@ import pytest
 
 from conformance.driver.violations import Violation
 from conformance.history.messages import Exchange
+from conformance.history.records import Record, RequestOutcome
 from conformance.suites.api.indistinguishability import expect_alike
+from tests.mocks import idle_driver
+
+DRIVER = idle_driver()
 
 pytestmark = pytest.mark.unit
 
@@ -23,9 +27,10 @@ def compare(body, headers=lambda hidden, rng: {}, seed=0):
         content = body(hidden, name, rng)
         content = content if isinstance(content, str) else json.dumps(content)
         exchange = Exchange("GET", "/", status=404, headers=headers(hidden, rng), content=content.encode())
-        return SimpleNamespace(exchange=exchange, status=404, error_key=None, correlation=None), [name]
+        record = vars(Record(exchange, RequestOutcome.REFUSED))
+        return SimpleNamespace(**record, refused=True, status=404, error_key=None, correlation=None), [name]
 
-    expect_alike(lambda: ask(True), lambda: ask(False), "a read")
+    expect_alike(DRIVER, lambda: ask(True), lambda: ask(False), "a read")
 
 
 def token(rng):
