@@ -21,6 +21,8 @@ _ENVELOPE = _EXPLAINING | {
     *("violations", "fielderrors", "nonfielderrors", "causes", "stack", "trace", "stacktrace", "traceback"),
 }
 _COUNTING = re.compile(r"total|count|page|size|limit|offset|more|truncated")
+_PAGING = re.compile(r"next|prev|cursor")
+_LABEL = frozenset({"key", "value", "tagkey", "tagvalue"})
 _FIELD_NAME = re.compile(r"[A-Za-z_@#$:.-]+")
 
 
@@ -36,6 +38,10 @@ class Part(Enum):
     EMBEDDED = auto()
     """Another object, inside one of ours."""
     OTHER = auto()
+
+
+# Even an empty table or list in these is shown.
+_OPEN = (Part.OURS, Part.REFUSAL, Part.RECEIPT)
 
 
 class Pruning:
@@ -132,7 +138,8 @@ class Pruning:
         if outer is Part.REFUSAL:
             return self._part_of_refusal(table, name, top=top)
         if outer is Part.OURS and not (top or inside):
-            return Part.EMBEDDED if in_array or self._is_object(table) else Part.OURS
+            separate = (in_array or self._is_object(table)) and not set(map(plain, table)) <= _LABEL
+            return Part.EMBEDDED if separate else Part.OURS
         if self._is_named_otherwise(table):
             return Part.OTHER
         if inside:
@@ -223,12 +230,7 @@ class Pruning:
             return not in_array or not name or explains or name in self._fields
         if part is Part.RECEIPT:
             return explains or name in self._selected or value is None or isinstance(value, bool)
+        if value is None or value == "":
+            return name in self._selected or bool(_PAGING.search(name))
         counts = str(value).lower() in ("true", "false") or str(value).isdigit()
-        return (
-            explains
-            or (counts and bool(_COUNTING.search(name)))
-            or (value is None and name in self._selected)
-        )
-
-
-_OPEN = (Part.OURS, Part.REFUSAL, Part.RECEIPT)
+        return explains or (counts and bool(_COUNTING.search(name)))

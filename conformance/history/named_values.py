@@ -115,6 +115,9 @@ def _element(text: str, at: int, name: str) -> Span | None:
     start = opening.end(2) + 1
     if opening[0].endswith("/>"):
         return Span(start, opening.end() - 2)
+    after = text[opening.end() : opening.end() + 200]
+    if after[:1] in "\"'\\.,) " and "<" not in after:
+        return None  # A placeholder in a sentence, as in "send Bearer <token>".
     depth = 1
     for tag in _TAG.finditer(text, opening.end()):
         if tag[2] == name and not tag[0].endswith("/>") and (depth := depth + (-1 if tag[1] else 1)) == 0:

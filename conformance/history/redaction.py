@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from conformance.history.known_values import DISTINCTIVE_LENGTH, MIN_LENGTH, KnownValues, encodings
 from conformance.history.named_values import Span, named_values
-from conformance.history.secret_names import is_secret_name, is_secret_setting
+from conformance.history.secret_names import is_secret_header, is_secret_name
 
 HIDDEN = "‹redacted›"
 _SCHEME = re.compile(r"[A-Za-z-]{1,16} +|(?:Bearer|Basic|Token)$")
@@ -99,7 +99,7 @@ class Redactor:
 
     def is_secret_header(self, name: str) -> bool:
         return self.is_secret_field(name) or (
-            is_secret_setting(name) and name.lower() not in self._harmless_fields
+            is_secret_header(name) and name.lower() not in self._harmless_fields
         )
 
     def finds_credential(self, text: str) -> bool:

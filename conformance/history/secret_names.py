@@ -34,9 +34,17 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET.search(spelled)) and not _NO_SECRET.search(spelled)
 
 
+def is_secret_variable(name: str) -> bool:
+    return is_secret_name(name) or name.upper().endswith("KEY")
+
+
+def names_a_place(name: str) -> bool:
+    """Such as TOKEN_URL, whose value shares most of itself with ordinary addresses."""
+    return _spelled(name).endswith(("url", "uri", "path", "file", "host"))
+
+
 @lru_cache(4096)
-def is_secret_setting(name: str) -> bool:
-    """Of a header or an environment variable, where any key is likely to be a credential."""
+def is_secret_header(name: str) -> bool:
     spelled = _spelled(name)
     likely = spelled.endswith(("key", "authentication")) or "auth" in spelled.split("_")
     return is_secret_name(name) or (likely and not _NO_SECRET.search(spelled))
@@ -44,7 +52,7 @@ def is_secret_setting(name: str) -> bool:
 
 def is_harmless(name: str, value: str) -> bool:
     """Whether a header or a query parameter is known to be no secret. When in doubt, it is one."""
-    if is_secret_setting(name):
+    if is_secret_header(name):
         return False
     spelled = _spelled(name)
     if _DESCRIBES_THE_REQUEST.search(spelled):

@@ -7,7 +7,14 @@ from urllib.parse import unquote, urlsplit
 
 from conformance.history.known_values import DISTINCTIVE_LENGTH
 from conformance.history.redaction import Redactor
-from conformance.history.secret_names import is_harmless, is_secret_name, is_secret_setting, looks_random
+from conformance.history.secret_names import (
+    is_harmless,
+    is_secret_header,
+    is_secret_name,
+    is_secret_variable,
+    looks_random,
+    names_a_place,
+)
 from conformance.spec.callers import CallerSpec
 from conformance.spec.loading import Source
 from conformance.spec.placeholders import Location, fill_text, leaves, slots
@@ -75,8 +82,11 @@ def _add_variables(redactor: Redactor, source: Source, target: Target, public: s
     sent = texts(_PARTS, "resources", "legacy", "controls", "setup", "callers")
     for name, value in source.variables.items():
         private, value = value.rstrip("/") not in public, value.strip()
-        if is_secret_setting(name) or (private and any(value in text for text in carriers)):
+        named, carried = is_secret_variable(name), private and any(value in text for text in carriers)
+        if carried or (named and not names_a_place(name)):
             redactor.add_credential(value, name)
+        elif named and private:
+            redactor.add_issued(value, encoded=True)
         elif private and len(value) >= DISTINCTIVE_LENGTH and any(value in text for text in sent):
             # Why else would it be kept out of the file? A server may rightly echo it, though.
             redactor.add_secret(value, name)
@@ -130,6 +140,6 @@ def secret_captures(target: Target, values: Mapping[str, Any]) -> set[str]:
         field, used = str(location[-1]), {slot.name for slot in slots(text)}
         if location[0] == "headers" and used <= values.keys():
             secret |= set() if is_harmless(field, fill_text(text, values, encode=str)) else used
-        elif location[0] == "headers" or ("headers" in location and is_secret_setting(field)):
+        elif location[0] == "headers" or ("headers" in location and is_secret_header(field)):
             secret |= used
     return secret & values.keys()

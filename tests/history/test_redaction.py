@@ -43,6 +43,11 @@ def test_a_value_that_is_cut_short_is_hidden(text):
     assert "LEAK" not in Redactor().text(text)
 
 
+def test_a_placeholder_in_a_message_hides_nothing():
+    text = '{"message": "Send Bearer <token>", "code": 7}'
+    assert Redactor().text(text) == text
+
+
 def test_json_stays_json():
     shown = Redactor().text(json.dumps({"pin": 1234, "secrets": [1], "has_password": True, "size": 2}))
     assert json.loads(shown) == {

@@ -5,8 +5,12 @@ import uuid
 
 import pytest
 
+from conformance.engine.presenting import Presenter
+from conformance.history.messages import Exchange
+from conformance.history.records import Record, RequestOutcome
 from conformance.spec import loading
-from tests.mocks import TARGET, TOKEN, Notes, notes
+from conformance.transport.file_secrets import redactor_for
+from tests.mocks import TARGET, TOKEN, Notes, idle_driver, notes
 from tests.support import conformance, saved_report
 
 UNFILTERED = TARGET.replace(' query = { name = "{marker}" },', "")
@@ -71,7 +75,8 @@ def test_a_summary_does_not_quote_a_list_that_the_outsider_got(tmp_path):
 def test_evidence_stays_legible(tmp_path):
     text = TARGET.replace('"${TOKEN}" }', '"${TOKEN}", headers = { X-Tenant = "acme-staging" } }').replace(
         'contract = "ietf"',
-        'contract = { extends = "ietf", areas = ["errors"], idempotency.key.header = "X-Request-Token" }\n'
+        'contract = { extends = "ietf", errors.key = "body.error",'
+        ' idempotency.key.header = "X-Request-Token" }\n'
         'headers = { X-Api-Version = "2024-01-01", X-Gate = "open-sesame" }',
     )
     with notes() as server:
@@ -103,6 +108,27 @@ def test_the_files_own_words_and_its_address_are_redacted(tmp_path):
         shown = everything(tmp_path, server, text, "--only=idempotency.repeat", "--only=idempotency.race")
     assert [word for word in (TOKEN, "T4k9Xq2") if word in shown] == []
     assert saved_report(tmp_path)["run"]["target_version"] == "built with ‹TOKEN›"
+
+
+@pytest.mark.unit
+def test_a_secret_is_hidden_in_a_request_that_came_before_its_answer():
+    driver, secret = idle_driver(), "w9-Kq27xLm04"
+
+    def record(**parts):
+        return Record(Exchange(status=200, **parts), RequestOutcome.ACCEPTED, resource="note")
+
+    early, issuing = record(url=f"/use/{secret}"), record(content=f'{{"api_key": "{secret}"}}'.encode())
+    assert Presenter(driver).archived([early, issuing])[0].url == "/use/‹redacted›"
+
+
+@pytest.mark.unit
+def test_the_address_of_a_token_endpoint_is_no_credential(tmp_path):
+    owner = 'owner.oauth2 = { token_url = "${TOKEN_URL}", client_id = "a", client_secret = "${TOKEN}" }'
+    (tmp_path / "t.toml").write_text(TARGET.replace('owner = { bearer = "${TOKEN}" }', owner))
+    url = "http://127.0.0.1:1"
+    source = loading.read(tmp_path / "t.toml", {"URL": url, "TOKEN_URL": f"{url}/login", "TOKEN": TOKEN})
+    redactor = redactor_for(source, source.target())
+    assert (redactor.text(url), redactor.finds_credential(f"{url}/login")) == (url, False)
 
 
 @pytest.mark.unit

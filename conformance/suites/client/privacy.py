@@ -8,7 +8,7 @@ from contextlib import suppress
 from conformance.driver.driver import Driver
 from conformance.history.known_values import DISTINCTIVE_LENGTH
 from conformance.history.messages import Exchange
-from conformance.history.secret_names import is_harmless, is_secret_setting
+from conformance.history.secret_names import is_harmless, is_secret_variable, names_a_place
 from conformance.spec.placeholders import leaves
 from conformance.suites.client.reading import credential_fields
 from conformance.suites.client.trials import ClientCall
@@ -26,8 +26,8 @@ _IN_ARGUMENTS = re.compile(
 def learn_invocation(driver: Driver, arguments: Iterable[str], environment: Mapping[str, str]) -> None:
     for name, value in environment.items():
         # PWD and SESSION_MANAGER hold paths.
-        if is_secret_setting(name) and len(value) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
-            driver.redactor.add_secret(value.strip())
+        if is_secret_variable(name) and len(value) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
+            (driver.redactor.add_issued if names_a_place(name) else driver.redactor.add_secret)(value.strip())
     for found in _IN_ARGUMENTS.finditer(" ".join(arguments)):
         named = found["value"] if found["name"] and driver.redactor.is_secret_field(found["name"]) else None
         secret = found["password"] or found["in_address"] or found["token"] or named
