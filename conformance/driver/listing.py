@@ -55,10 +55,9 @@ def scan(
     operation = resource.listing
     assert operation is not None
     result: Scan | None = None
-    for page, items in paging.pages(operation, request, fetch, base_url):
-        result, last = result or Scan(page), page
-        result.size += len(items)
-        result.pages += 1
+    walk = paging.pages(operation, request, fetch, base_url)
+    for page, items in walk:
+        result = result or Scan(page)
         if not markers.search(page.text.lower()):
             continue
         # Others' writes can push an item onto the next page, where it shows again.
@@ -69,9 +68,7 @@ def scan(
                 if not any(_same(resource, item, other) for other in found[: earlier.get(marker, 0)]):
                     found.append(item)
     assert result is not None
-    result.unread = paging.announces_more(
-        operation, last, result.size, only_page=result.pages == 1, filtered_totals=filtered_totals
-    )
+    result.size, result.pages, result.unread = walk.size, walk.pages, walk.unread(filtered_totals)
     return result
 
 

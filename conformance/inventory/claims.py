@@ -33,6 +33,8 @@ class Search(IntEnum):
     DUE = 1
     AT_END = 2
     """A create may still take effect, so a look before the end of the run settles nothing."""
+    FUTILE = 3
+    """A create without a clear response lacked the marker, so no search can rule its object out."""
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class Held:
     standing: Standing
     marked: bool = True
     """It has come with the marker, so an object without one under its id is another."""
+    edited: bool = False
+    """The run has written to it since, which may have replaced the marker."""
 
     def confirm(self) -> None:
         self.standing, self.marked = Standing.OURS, True
@@ -133,6 +137,7 @@ class Claim:
             "callers": self.callers,
             "ids": [[held.id, held.maker] for held in remaining],
             "unmarked": [held.id for held in remaining if not held.marked],
+            "search": int(max(self.search, Search.DUE if self.open_creates else Search.NEEDLESS)),
             "fields": self.fields,
             "unfound": self.unfound,
             "strangers": sorted(self.strangers),
@@ -147,9 +152,12 @@ class Claim:
             for made, maker in entry["ids"]
         }
         borrowed = Borrowed(**entry["borrowed"]) if "borrowed" in entry else None
+        search = Search(entry.get("search", Search.DUE))
+        if borrowed:
+            search = Search.DUE if borrowed.open else Search.NEEDLESS
         return cls(
             *(entry["resource"], entry["object"], entry["parents"], entry["callers"], objects),
-            search=Search.NEEDLESS if borrowed and not borrowed.open else Search.DUE,
+            search=search,
             borrowed=borrowed,
             fields=entry.get("fields", []),
             unfound=entry.get("unfound", False),

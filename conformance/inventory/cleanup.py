@@ -1,6 +1,5 @@
 """Deleting what a claim holds, and nothing else."""
 
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +13,7 @@ from conformance.inventory.ownership import Sighting
 from conformance.transport.sender import Sending
 
 DELETE_ATTEMPTS = 3
+LAG_MARGIN = 1.5
 _NOT_REPEATED = Sending(waits_out_outage=False)
 
 
@@ -33,6 +33,8 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
     def look() -> Sighting:
         return ownership.look(resource, Actor(held.maker), thing, claim.fields)
 
+    if not (reported or resource.has("read")):
+        _wait_for_list(resource)
     sighting = look()
     if reported and sighting is Sighting.NOTHING:
         # One who should not have been able to create may not be able to read, and reads may trail.
@@ -48,10 +50,17 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
         claim.failure = "a read by this id does not show the marker, so it was left alone"
     else:
         held.standing = Standing.GONE
-        if reported and sighting is Sighting.NOTHING:
+        if reported:
             claim.unfound |= all(other.standing is Standing.GONE for other in claim.objects.values())
             claim.need_search(Search.AT_END)
     return held.standing is Standing.OURS
+
+
+def _wait_for_list(resource: ResourceDriver) -> None:
+    """A list that trails shows a deleted object under an id that may be someone else's by now."""
+    if operation := resource.resource.listing:
+        seen = max(resource.capabilities.lag, resource.driver.scans[resource.name].lag)
+        resource.pause(max(operation.lag, seen * LAG_MARGIN))
 
 
 def _ids_are_suspect(resource: ResourceDriver) -> bool:
@@ -80,7 +89,7 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
             claim.failure, troubles = str(error), troubles + 1
             if troubles > 1 or resource.driver.sender.breaker.unreachable:
                 return
-        time.sleep(0.1 * attempt)
+        resource.pause(0.1 * attempt)
 
 
 def _try_delete(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
@@ -125,24 +134,30 @@ def search(resource: ResourceDriver, claim: Claim) -> None:
             delete_known(resource, claim)
         return
     if resource.resource.id is None and not resource.has("list"):
-        searched = True
-        for name in claim.callers:
-            claim.objects[claim.marker] = held = Held(claim.marker, name, Standing.FORMER)
-            delete_known(resource, claim)
-            claim.unfound &= held.standing is not Standing.DELETED
-            # One who may not create may not look either.
-            if held.standing.may_remain and name != OWNER.name and OWNER.name not in claim.callers:
-                claim.objects[claim.marker] = Held(claim.marker, OWNER.name, Standing.FORMER)
-                delete_known(resource, claim)
+        searched = all(_search_by_name(resource, claim, caller) for caller in claim.callers)
     elif resource.resource.listing:
-        results = [
-            _search_list(resource, claim, name) for name in dict.fromkeys([*claim.callers, OWNER.name])
-        ]
-        searched = all(results)
+        callers = dict.fromkeys([*claim.callers, OWNER.name])
+        results = [_search_list(resource, claim, caller) for caller in callers]
+        # A list that failed in the preflight may find something, but cannot show that nothing is there.
+        searched = all(results) and resource.has("list")
     else:
-        return
-    if searched:
+        searched = False
+    if searched and claim.search is not Search.FUTILE:
         claim.search = Search.NEEDLESS
+
+
+def _search_by_name(resource: ResourceDriver, claim: Claim, caller: str) -> bool:
+    """Where the id is the marker. Each account may hold an object under it, so they take turns."""
+    if claim.remaining:
+        return False
+    held = claim.objects[claim.marker] = Held(claim.marker, caller, Standing.FORMER)
+    delete_known(resource, claim)
+    if claim.remaining and not _may_create(caller):
+        # One who may not create may not look either.
+        held.maker = OWNER.name
+        delete_known(resource, claim)
+    claim.unfound &= held.standing is not Standing.DELETED
+    return not claim.remaining
 
 
 def _search_list(resource: ResourceDriver, claim: Claim, caller: str) -> bool:
@@ -150,16 +165,18 @@ def _search_list(resource: ResourceDriver, claim: Claim, caller: str) -> bool:
         scan = resource.read_list(Actor(caller), resource.parameters(marker=claim.marker), claim.parents)
     except ListRefused as refusal:
         # Absent parents, and those who may not create, have no list to look in.
-        definite = (
-            refusal.response.refused and not refusal.response.transient and refusal.response.status < 500
-        )
-        return definite and (bool(claim.parents) or caller != OWNER.name)
+        needed = caller == OWNER.name or (_may_create(caller) and claim.search is Search.AT_END)
+        return ownership.is_shut_out(refusal.response) and (bool(claim.parents) or not needed)
     except NoEvidence:
         return False
-    for made in ownership.listed_ids(resource, scan, claim.marker):
+    for made in ownership.listed_ids(resource, scan, claim.marker, claim.fields):
         add_listed(claim, made, caller)
     delete_known(resource, claim)
     return not scan.unread
+
+
+def _may_create(caller: str) -> bool:
+    return caller in (OWNER.name, "peer")
 
 
 def add_listed(claim: Claim, made: str | int, caller: str) -> None:

@@ -1,8 +1,9 @@
 """One example's part of the inventory. Every write of the example passes through it."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from conformance.driver import listing
@@ -12,8 +13,9 @@ from conformance.driver.responses import Response
 from conformance.errors import NoEvidence, NotOurs
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.records import OWNER, Actor, History
-from conformance.inventory import cleanup, ownership
+from conformance.inventory import cleanup, creates, ownership
 from conformance.inventory.claims import Claim, Count, Held, Place, Search, Standing
+from conformance.inventory.creates import Novelty
 from conformance.inventory.inventory import Inventory
 from conformance.spec.effects import Effect
 from conformance.transport.credentials import Credentials
@@ -79,26 +81,51 @@ class Holdings:
         credentials: Credentials | None,
         how: Sending,
     ) -> Response:
+        marker = call.marker or ""
+        findable, fields = creates.marker_placing(resource, call, marker)
         with self._lock:
-            if call.mangled:
-                sent = [call.request.json, dict(call.request.form or ()), dict(call.request.query)]
-                self.claim(
-                    resource.name, call.marker or "", call.parents
-                ).fields = ownership.fields_mentioning(sent, call.marker or "")
-            claim = self.open(resource.name, call.marker or "", call.parents, actor.name)
+            claim = self.claim(resource.name, marker, call.parents)
+            claim.fields = sorted({*claim.fields, *fields})
             plain = not call.mangled and call.idempotency_key not in self._keys
+            before = claim.search
+            if not findable and self._inventory.takes_markerless(resource.name):
+                # If the process is killed now, the ledger must say that no search will do.
+                claim.need_search(Search.FUTILE)
+            try:
+                self.open(resource.name, marker, call.parents, actor.name)
+            finally:
+                claim.search = before
             self._keys.update(filter(None, [call.idempotency_key]))
+        unknown = Search.AT_END if findable else Search.FUTILE
         try:
             response = resource.send(call, actor, credentials, how)
-        except NoEvidence:
+        except BaseException:
             # It may have been stopped before anything left, or after every try was throttled.
-            if any(each.may_have_written and each.marker == claim.marker for each in resource.history):
-                claim.need_search(Search.AT_END)
+            if any(each.may_have_written for each in _tries(resource, call)):
+                claim.need_search(unknown)
             else:
                 self.close_create(claim)
             raise
+        if not findable and (response.ok or not response.may_have_written) and not response.transient:
+            self._inventory.saw_markerless(resource.name, accepted=response.ok)
         with self._lock:
-            self._after_create(resource, claim, response, actor.name, plain=plain)
+            if any(each.superseded and each.may_have_written for each in _tries(resource, call)):
+                claim.need_search()
+            if response.exchange.delivery is Delivery.RACED:
+                claim.need_search()
+            if not response.may_have_written or response.exchange.mishap is Mishap.UNSENT:
+                self.close_create(claim)
+            # Without an id selector the id is the marker, which says nothing of a create that lacked it.
+            elif response.ok and (made := response.id) is not None and (findable or resource.resource.id):
+                reported = Held(made, actor.name, Standing.REPORTED)
+                self._admit_reported(resource, claim, response, reported, plain=plain)
+            else:
+                self._counted.discard(claim)
+                claim.need_search(
+                    Search.DUE if response.refused else Search.AT_END if response.ok else unknown
+                )
+                claim.unfound |= response.ok and (plain or call.mangled)
+                self._inventory.record(claim)
         return response
 
     def open(self, resource: str, marker: str, parents: Mapping[str, Any], caller: str) -> Claim:
@@ -108,66 +135,41 @@ class Holdings:
             self._caps.take(self.held)
             if caller not in claim.callers:
                 claim.callers.append(caller)
-                self._inventory.record(claim, ahead=True)
             claim.open_creates += 1
+            try:
+                self._inventory.record(claim, ahead=True)
+            except NoEvidence:
+                self.close_create(claim)
+                raise
             return claim
 
-    def _after_create(
-        self, resource: ResourceDriver, claim: Claim, response: Response, caller: str, *, plain: bool
-    ) -> None:
-        if not response.may_have_written or response.exchange.mishap is Mishap.UNSENT:
-            self.close_create(claim)
-        elif response.ok and (made := response.id) is not None:
-            self._admit_reported(resource, claim, response, made, caller, plain=plain)
-        else:
-            self._counted.discard(claim)
-            claim.need_search(Search.DUE if response.refused else Search.AT_END)
-            if response.ok and (plain or response.call.mangled):
-                claim.unfound = True
-                self._inventory.record(claim)
-        if response.exchange.delivery is Delivery.RACED:
-            claim.need_search()
-
     def _admit_reported(
-        self,
-        resource: ResourceDriver,
-        claim: Claim,
-        response: Response,
-        made: str | int,
-        caller: str,
-        *,
-        plain: bool,
+        self, resource: ResourceDriver, claim: Claim, response: Response, reported: Held, *, plain: bool
     ) -> None:
-        capabilities = resource.capabilities
-        for other in self._claims.values():
-            known = other.objects.get(str(made))
-            if known is None or (other is not claim and made == claim.marker):
-                continue
-            alike = (other.resource, known.maker) == (claim.resource, caller)
-            if alike and known.standing.may_remain:
-                self.close_create(claim)
-                return
-            # This may replay another response, and here the same id may be a stranger's.
-            if made != claim.marker and not plain:
-                claim.need_search()
-                return
-            # Where the id is the name, two accounts can each hold an object under it.
-            if other is claim and known.standing.may_remain:
-                claim.need_search()
-                return
-        shown = claim.marker in response.exchange.text.lower()
-        unseeable = not (resource.has("read") or resource.has("list"))
-        trusted = (
-            plain and capabilities.ids_verified and (shown or (unseeable and not capabilities.echoes_marker))
-        )
-        own = trusted or (claim.marker in str(made) and not (response.call.mangled and resource.has("read")))
-        self.admit(claim, made, caller, Standing.OURS if own else Standing.REPORTED, marked=own or shown)
+        shown = ownership.bears_marker(resource, response.exchange.body, claim.marker, claim.fields)
+        novelty = creates.novelty(claim, self._claims.values(), reported, plain=plain, shown=shown)
+        known = claim.objects.get(str(reported.id))
+        if novelty is Novelty.NEW:
+            own = creates.proves_ownership(resource, response, plain=plain, shown=shown)
+            # What the declared create makes has the marker, whether or not its response shows it.
+            marked = own or shown or (resource.capabilities.ids_verified and not response.call.mangled)
+            standing = Standing.OURS if own else Standing.REPORTED
+            self.admit(claim, reported.id, reported.maker, standing, marked=marked)
+        elif novelty is Novelty.HELD:
+            self.close_create(claim)
+        elif known and known.maker == reported.maker and not resource.has("list"):
+            # A repeat after a delete: only a read can show whether the object is back.
+            known.standing = Standing.FORMER
+            self.close_create(claim)
+        else:
+            claim.need_search()
 
     def close_create(self, claim: Claim) -> None:
         """An open create made nothing."""
         with self._lock:
             claim.open_creates -= 1
             self._caps.adjust(-1)
+            self._inventory.record(claim)
 
     def admit(
         self, claim: Claim, made: str | int, caller: str, standing: Standing, *, marked: bool = True
@@ -192,50 +194,59 @@ class Holdings:
         credentials: Credentials | None,
         how: Sending,
     ) -> Response:
-        if found := self._find(resource.name, thing):
+        found = self._find(resource.name, thing)
+        if not ownership.names_itself(resource, thing):
+            # By a later try, the id may be someone else's.
+            removes = call.effect in _MAY_REMOVE or not (found and found[1].standing.may_remain)
+            how = replace(how, waits_out_outage=how.waits_out_outage and not removes)
+        send = partial(resource.send, call, actor, credentials, how)
+        if found and thing.absent and found[1].standing is Standing.FORMER:
+            cleanup.confirm(resource, *found)
+        if found and found[1].standing.may_remain:
             self.require_ours(resource, thing)
-            claim, held = found
-        else:
-            self.require_vacant(resource, thing, actor)
-            # Some APIs create on a write to an absent id.
-            claim, held = self.claim(resource.name, thing.marker, thing.parents), None
-        if held is None:
-            return self._write_to_vacancy(resource, call, claim, thing, actor, credentials, how)
+            return self._write_to_own(resource, call, found[1], send)
+        self.require_vacant(resource, thing, actor)
+        if call.effect is Effect.DELETES:
+            return send()
+        return self._write_to_vacancy(resource, thing, actor, send)
+
+    def _write_to_own(
+        self, resource: ResourceDriver, call: Call, held: Held, send: Callable[[], Response]
+    ) -> Response:
+        held.edited |= call.effect is not Effect.DELETES
         if call.effect not in _MAY_REMOVE:
-            return resource.send(call, actor, credentials, how)
-        unmistakable = ownership.names_itself(resource, thing)
+            return send()
         before, held.standing = held.standing, Standing.FORMER
-        response = resource.send(
-            call, actor, credentials, how if unmistakable else replace(how, waits_out_outage=False)
-        )
-        if not response.may_have_written:
-            held.standing = before
-        elif response.ok and call.effect is Effect.DELETES:
-            held.standing = Standing.DELETED
+        response = send()
+        with self._lock:
+            missed = call.effect is Effect.DELETES and response.actor == Actor(held.maker)
+            if response.ok and call.effect is Effect.DELETES:
+                held.standing = Standing.DELETED
+            elif held.standing.may_remain:
+                # A racing delete may have removed it, even if this one did not.
+                doubtful = response.may_have_written or (missed and resource.is_gone(response))
+                held.standing = Standing.FORMER if doubtful else before
         return response
 
     def _write_to_vacancy(
-        self,
-        resource: ResourceDriver,
-        call: Call,
-        claim: Claim,
-        thing: ObjectHandle,
-        actor: Actor,
-        credentials: Credentials | None,
-        how: Sending,
+        self, resource: ResourceDriver, thing: ObjectHandle, actor: Actor, send: Callable[[], Response]
     ) -> Response:
-        if call.effect is Effect.DELETES or not thing.absent:
-            return resource.send(call, actor, credentials, how)
+        """Some APIs create on a write to an absent id, and what that makes need not have the marker."""
+        claim, made = self.claim(resource.name, thing.marker, thing.parents), str(thing.id)
         with self._lock:
-            held = claim.objects[str(thing.id)] = Held(thing.id, actor.name, Standing.FORMER)
+            earlier = claim.objects.get(made)
+            held = claim.objects[made] = Held(thing.id, actor.name, Standing.FORMER, marked=False)
             self._inventory.record(claim, ahead=True)
-        response = resource.send(call, actor, credentials, how)
+        response = send()
         with self._lock:
             if response.ok:
-                held.confirm()
                 self._caps.adjust(1)
+                if thing.absent:
+                    held.standing = Standing.OURS
             elif not response.may_have_written or (thing.parents and response.refused):
-                del claim.objects[str(thing.id)]
+                claim.objects.pop(made, None)
+                claim.objects.update({made: earlier} if earlier else {})
+                self._inventory.record(claim)
         return response
 
     def require_ours(self, resource: ResourceDriver, thing: ObjectHandle) -> None:
@@ -265,11 +276,13 @@ class Holdings:
             return
         read = resource.inspect(thing, Actor(actor.name) if thing.parents else OWNER)
         # Under another parent, a caller who is turned away from the parent cannot reach what is in it.
-        shut_out = bool(thing.parents) and read.refused and not (read.transient and not thing.absent)
+        shut_out = bool(thing.parents) and (
+            ownership.is_shut_out(read) or (thing.absent and read.status == 401)
+        )
         if read.ok and not resource.is_gone(read):
             if not ownership.bears_marker(resource, read.exchange.body, thing.marker):
                 raise NotOurs("an id that should name nothing can be read; set the resource's absent_id")
-        elif not (resource.is_gone(read) or (shut_out and (thing.absent or read.status < 500))):
+        elif not (resource.is_gone(read) or shut_out):
             raise NotOurs(
                 f"nothing is written to a made-up id, since a read of it got {read}, and not not_found"
             )
@@ -295,21 +308,30 @@ class Holdings:
         if found is None or response.actor != Actor(found[1].maker):
             return
         claim, held = found
-        if held.standing is Standing.OURS and resource.is_gone(response):
-            held.standing = Standing.FORMER
-        unconfirmed = held.standing in (Standing.REPORTED, Standing.LISTED)
-        if (
-            unconfirmed
+        if held.standing is Standing.OURS:
+            if resource.is_gone(response):
+                held.standing = Standing.FORMER
+            elif response.ok and held.marked and claim.marker.lower() not in response.exchange.text.lower():
+                self._saw_unmarked(resource, claim, held, response)
+        elif (
+            held.standing in (Standing.REPORTED, Standing.LISTED)
             and response.ok
-            and ownership.bears_marker(resource, response.exchange.body, claim.marker)
+            and ownership.bears_marker(resource, response.exchange.body, claim.marker, claim.fields)
         ):
             held.confirm()
+
+    def _saw_unmarked(self, resource: ResourceDriver, claim: Claim, held: Held, read: Response) -> None:
+        if held.edited:
+            held.marked = False
+            self._inventory.record(claim)
+        elif resource.is_ready(read):
+            held.standing = Standing.FORMER
 
     def saw_list(self, resource: ResourceDriver, scan: listing.Scan, marker: str, caller: str) -> None:
         with self._lock:
             claim = self.claim(resource.name, marker)
             maker = caller if caller in claim.callers or not claim.callers else claim.callers[0]
-            for made in ownership.listed_ids(resource, scan, marker):
+            for made in ownership.listed_ids(resource, scan, marker, claim.fields):
                 held = claim.objects.get(str(made))
                 claim.unfound = False
                 if held is None:
@@ -323,9 +345,9 @@ class Holdings:
             if claim.callers == [caller]:
                 self._caps.adjust(-claim.open_creates)
                 claim.open_creates = 0
-                claim.search = Search.AT_END if claim.search is Search.AT_END else Search.NEEDLESS
+                claim.search = Search.NEEDLESS if claim.search is Search.DUE else claim.search
             # A create that may yet land is entitled to one object.
-            if verdict and (claim.search is not Search.AT_END or claim.objects):
+            if verdict and (claim.search < Search.AT_END or claim.objects):
                 self._counted.add(claim)
 
     # The preflight
@@ -333,6 +355,7 @@ class Holdings:
     def disown(self) -> None:
         """The ids that creates reported are not those of what they made."""
         for claim in self.claims:
+            self._inventory.distrust_ids(claim.resource)
             claim.objects.clear()
             claim.unfound = True
             claim.need_search()
@@ -356,13 +379,17 @@ class Holdings:
 
     def release(self, history: History, claims: Iterable[Claim] | None = None) -> None:
         """Objects that are not known by id wait for the end of the run, when late ones have landed."""
-        for claim in claims or self.claims:
+        for claim in self.claims if claims is None else claims:
             cleaner = self._cleaner(claim, history)
             cleanup.delete_known(cleaner, claim)
             if self._caps.capped and (due := claim.search):
                 cleanup.search(cleaner, claim)
-                claim.need_search(due if due is Search.AT_END else Search.NEEDLESS)
+                claim.need_search(Search.NEEDLESS if due is Search.DUE else due)
             self._inventory.hand_back(claim)
 
     def _cleaner(self, claim: Claim, history: History) -> ResourceDriver:
         return ResourceDriver(self._inventory.driver, claim.resource, history, essential=True)
+
+
+def _tries(resource: ResourceDriver, call: Call) -> Iterator[Response]:
+    return (each for each in resource.history if isinstance(each, Response) and each.call is call)

@@ -7,23 +7,22 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from conformance.driver.driver import Driver
 from conformance.driver.resource import ResourceDriver
-from conformance.errors import NoEvidence
-from conformance.history.records import Actor, History, Record
-from conformance.inventory import cleanup, ownership, strays
+from conformance.history.records import History, Record
+from conformance.inventory import cleanup
 from conformance.inventory.caps import Caps
 from conformance.inventory.claims import Claim, Count, Place, Search, Standing
 from conformance.inventory.controls import ControlPanel
+from conformance.inventory.last_look import LastLook
 from conformance.inventory.ledger import Ledger
-from conformance.inventory.ownership import Sighting
 from conformance.inventory.steps import Steps
 from conformance.spec.target import Resource, Target
 
 MAX_STRANDED = 5
-MAX_PASSES = 100
 _Item = TypeVar("_Item")
 _log = logging.getLogger(__name__)
 
@@ -63,6 +62,10 @@ def places(target: Target) -> dict[str, str]:
     return {name: digest(resource) for name, resource in target.resources.items()}
 
 
+def id_selectors(resource: Resource) -> list[str | None]:
+    return [resource.id, resource.listing.id if resource.listing else None]
+
+
 class Inventory:
     def __init__(self, driver: Driver, ledger: Ledger, caps: Caps, concurrency: int) -> None:
         self.driver, self.ledger, self.caps = driver, ledger, caps
@@ -71,22 +74,41 @@ class Inventory:
         self._open: dict[Place, Claim] = {}
         """Those of examples that are running, or that their examples could not settle."""
         self._counts: dict[tuple[str, str], Count] = {}
+        self._markerless: dict[str, bool] = {}
         self._lock = threading.Lock()
 
     def record(self, claim: Claim, *, ahead: bool = False) -> None:
         """Keep a claim until it is settled. With `ahead`, raises Halted if the ledger cannot hold it."""
+        with self._lock:
+            self._open[claim.place] = claim
         try:
             self.ledger.claim(claim)
         except OSError as error:
             self.driver.halt.stop(f"the ledger cannot be written: {error.strerror}")
             self.driver.halt.pause(essential=not ahead)
+
+    def saw_markerless(self, name: str, *, accepted: bool) -> None:
         with self._lock:
-            self._open[claim.place] = claim
+            self._markerless[name] = accepted or self._markerless.get(name, False)
+
+    def takes_markerless(self, name: str) -> bool | None:
+        """Whether a resource has accepted any create that lacked the marker; None until one is answered."""
+        with self._lock:
+            return self._markerless.get(name)
+
+    def distrust_ids(self, name: str) -> None:
+        """A sweep has no preflight, so it must be told that the file's ids name other objects."""
+        self.ledger.wrong_ids(name, id_selectors(self.driver.target.resources[name]))
 
     def inherit(self, claims: Iterable[Claim]) -> None:
         """Take over the claims of a process that has ended."""
-        with self._lock:
-            self._open |= {claim.place: claim for claim in claims}
+        for claim in claims:
+            if claim.search is Search.FUTILE:
+                self.saw_markerless(claim.resource, accepted=True)
+            elif self.driver.target.resources[claim.resource].listing and not claim.borrowed:
+                claim.need_search()
+            with self._lock:
+                self._open[claim.place] = claim
 
     def add_counts(self, counts: Iterable[Count]) -> None:
         with self._lock:
@@ -124,19 +146,32 @@ class Inventory:
         """Switch the controls off, delete the objects and undo the set-up, once no example is running."""
         self.controls.release()
         remains = Remains()
+        try:
+            self._clear_objects(remains, through_lists=through_lists)
+        finally:
+            remains.left += self.steps.undo_all()
+        return remains
+
+    def _clear_objects(self, remains: Remains, *, through_lists: bool) -> None:
         with self._lock:
             claims = dict(self._open)
         _log.info("cleaning up; %d markers are still to be looked for", len(claims))
         self._in_parallel(self._settle, claims.values())
+        looks = [
+            LastLook(name, claims, self._resource, partial(self._in_parallel, self._delete_known))
+            for name, resource in self.driver.target.resources.items()
+            if resource.listing and through_lists and not self.driver.sender.breaker.unreachable
+        ]
+        self._in_parallel(LastLook.take, looks)
         readings: dict[Place, Record] = {}
-        if through_lists and not self.driver.sender.breaker.unreachable:
-            names = [name for name, resource in self.driver.target.resources.items() if resource.listing]
-            self._in_parallel(lambda name: self._sweep_list(name, claims, readings, remains), names)
+        for look in looks:
+            claims |= look.claims
+            readings |= look.readings
+            remains.left += look.left
+            remains.unread += look.unread
         for claim in claims.values():
             self._close_if_settled(claim)
             self._account(claim, readings.get(claim.place), remains)
-        remains.left += self.steps.undo_all()
-        return remains
 
     def close(self, remains: Remains | None) -> None:
         """The ledger stays if a sweep could do more."""
@@ -151,91 +186,22 @@ class Inventory:
             self.driver.file(history)
 
     def _settle(self, claim: Claim) -> None:
+        if claim.search is Search.FUTILE and self.takes_markerless(claim.resource) is False:
+            claim.search = Search.AT_END
         if not self.driver.sender.breaker.unreachable:
             with self._resource(claim.resource) as resource:
                 cleanup.delete_known(resource, claim)
                 if claim.search:
                     cleanup.search(resource, claim)
 
-    def _sweep_list(
-        self, name: str, claims: dict[Place, Claim], readings: dict[Place, Record], remains: Remains
-    ) -> None:
-        """Each resource adds only its own places to `claims` and `readings`."""
-        tried: set[tuple[Actor, str, str]] = set()
-        # A list that is paged without saying so gives up its objects one page at a time.
-        for _ in range(MAX_PASSES):
-            found: dict[Place, Claim] = {}
-            lingering: dict[str, tuple[Actor, str | int, str]] = {}
-            unread = ""
-            with self._resource(name) as resource:
-                try:
-                    for actor, scan in strays.whole_lists(resource):
-                        for marker in scan.items:
-                            place = Place.of(name, marker, {})
-                            for made in ownership.listed_ids(resource, scan, marker):
-                                if (actor, marker, str(made)) in tried:
-                                    lingering[f"{marker} {made}"] = (actor, made, marker)
-                                    continue
-                                tried.add((actor, marker, str(made)))
-                                found[place] = claims.setdefault(place, Claim(name, marker))
-                                readings.setdefault(place, resource.reading_of(scan, marker, actor))
-                                cleanup.add_listed(found[place], made, actor.name)
-                except NoEvidence as error:
-                    unread = f"the list of {name} could not be read whole: {error}"
-                self._in_parallel(self._delete_known, found.values())
-                if all(claim.remaining for claim in found.values()):
-                    remains.unread += filter(None, [unread])
-                    self._report_undead(resource, lingering.values(), claims, remains)
-                    return
-        remains.left.append(f"{name}: its list went on showing further objects of this run")
-
     def _delete_known(self, claim: Claim) -> None:
         with self._resource(claim.resource) as resource:
             cleanup.delete_known(resource, claim)
 
-    def _report_undead(
-        self,
-        resource: ResourceDriver,
-        lingering: Iterable[tuple[Actor, str | int, str]],
-        claims: dict[Place, Claim],
-        remains: Remains,
-    ) -> None:
-        """Objects that are listed although their delete succeeded, and that a read goes on showing."""
-
-        def is_shown(actor: Actor, made: str | int, marker: str) -> bool:
-            claim = claims[Place.of(resource.name, marker, {})]
-            held = claim.objects[str(made)]
-            with suppress(NoEvidence):
-                thing = cleanup.handle_of(resource, claim, held)
-                return (
-                    not held.standing.may_remain and ownership.look(resource, actor, thing) is Sighting.OURS
-                )
-            return False
-
-        undead = list(lingering)
-
-        def look_again() -> bool:
-            undead[:] = [each for each in undead if is_shown(*each)]
-            return not undead
-
-        timeouts = resource.target.timeouts
-        patience = timeouts.ready if resource.resource.ready else timeouts.settle
-        # Without a read, a list that only marks what was deleted cannot be told from one that keeps it.
-        if resource.has("read") and not resource.poll(look_again, bool, patience):
-            remains.left.append(
-                f"{resource.name} ({len(undead)} objects): still shown after a successful delete;"
-                " if they are only marked, set gone"
-            )
-
     def _account(self, claim: Claim, reading: Record | None, remains: Remains) -> None:
         remains.deleted += sum(held.standing is Standing.DELETED for held in claim.objects.values())
         if (count := self._counts.get((claim.resource, claim.marker))) and not claim.parents:
-            real = (Standing.OURS, Standing.FORMER, Standing.DELETED)
-            late = [
-                held.id
-                for made, held in claim.objects.items()
-                if made not in count.ids and held.standing in real
-            ]
+            late = [held.id for made, held in claim.objects.items() if made not in count.ids]
             remains.late += [LateObject(count, made, reading) for made in late[:1]]
         what, why = f"{claim.resource} {claim.marker}", claim.failure or "the target is not answering"
         lines = [f"{claim.resource} {held.id} ({claim.marker}): {why}" for held in claim.remaining]

@@ -60,6 +60,9 @@ class Ledger:
     def marker_fields(self, resource: str, fields: list[str]) -> None:
         self._try(shows=resource, fields=fields)
 
+    def wrong_ids(self, resource: str, selectors: list[str | None]) -> None:
+        self._try(misleads=resource, selectors=selectors)
+
     def control_on(self, state: ControlState) -> None:
         self._write(on={"name": state.name, "arguments": dict(state.arguments)})
 
@@ -109,6 +112,8 @@ class Pending:
     """A digest of where each resource's objects were made."""
     claims: dict[Place, Claim] = field(default_factory=dict)
     marker_fields: dict[str, list[str]] = field(default_factory=dict)
+    wrong_ids: dict[str, list[str | None]] = field(default_factory=dict)
+    """By resource: the id selectors that were seen to find something other than its objects."""
     controls: list[ControlState] = field(default_factory=list)
     steps: dict[int, dict[str, Any] | None] = field(default_factory=dict)
     """By index: what a set-up step that is still to be undone captured, or None if its outcome is unknown."""
@@ -134,6 +139,8 @@ def read(path: Path) -> Pending:
                 pending.claims.pop(Place.of(entry["resource"], entry["gone"], entry["parents"]), None)
             elif "shows" in entry:
                 pending.marker_fields[entry["shows"]] = entry["fields"]
+            elif "misleads" in entry:
+                pending.wrong_ids[entry["misleads"]] = entry["selectors"]
             elif "on" in entry:
                 pending.controls.append(_state(entry["on"]))
             elif "off" in entry:
@@ -183,13 +190,23 @@ def of_run(directory: Path, run: str) -> Iterator[tuple[list[Pending], bool]]:
     alive.
     """
     with ExitStack() as locks:
-        paths = sorted(directory.glob(f"{run}.*.jsonl"))
-        ended = []
-        for path in paths:
-            with suppress(Timeout):
+        ended, alive = [], False
+        for path in sorted(directory.glob(f"{run}.*.jsonl")):
+            try:
                 locks.enter_context(_lock_of(path).acquire(blocking=False))
                 ended.append(read(path))
-        yield ended, len(ended) < len(paths)
+            except Timeout:
+                alive = True
+            except FileNotFoundError:
+                remove(path)  # Its run has just ended, and owes nothing.
+        yield ended, alive
+
+
+def read_all(directory: Path) -> Iterator[Pending]:
+    for path in directory.glob("cf*.jsonl"):
+        # A run that ends well removes its ledger.
+        with suppress(FileNotFoundError):
+            yield read(path)
 
 
 def amend(path: Path, claims: Iterable[Claim]) -> None:

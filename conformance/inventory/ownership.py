@@ -3,14 +3,18 @@
 import re
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
+from itertools import takewhile
 from typing import Any
 
 from conformance.driver import listing
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.resource import ResourceDriver
+from conformance.driver.responses import Response
 from conformance.errors import NoEvidence
 from conformance.history.records import Actor
-from conformance.spec.placeholders import leaves, template_pattern
+from conformance.spec.placeholders import Location, leaves, template_pattern
+
+Names = tuple[str, ...]
 
 
 class Sighting(Enum):
@@ -27,7 +31,7 @@ def bears_marker(
 
     `own_fields` are where this object's create put it, if that was not the declared one.
     """
-    values = list(_named_texts(document))
+    values = list(_placed_texts(document))
     for slot in resource.resource.create.slots:
         if slot.name != "marker":
             continue
@@ -36,22 +40,37 @@ def bears_marker(
             slot.template if whole else "{marker}",
             lambda name: re.escape(marker) if name == "marker" else ".*",
         )
-        named = [text for name, text in values if name == slot.field.lower()] if whole else []
+        named = _nearest(values, _names(slot.location[1:])) if whole else []
         # Some APIs put the collection's path in front of a name.
         fits = re.compile(f"(?:.*/)?{form}", re.IGNORECASE | re.DOTALL).fullmatch
         if any(map(fits, named or [text for _, text in values])):
             return True
     fields = {*resource.capabilities.marker_fields, *own_fields}
-    return any(name in fields and marker.lower() in text.lower() for name, text in values)
+    return any(names[-1] in fields and marker.lower() in text.lower() for names, text in values)
+
+
+def _nearest(values: list[tuple[Names, str]], wanted: Names) -> list[str]:
+    """The values whose place is most like the wanted one. One further in is of an embedded object."""
+
+    def likeness(names: Names) -> tuple[int, int]:
+        pairs = zip(reversed(names), reversed(wanted), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), -len(names)
+
+    namesakes = [(likeness(names), text) for names, text in values if names[-1] == wanted[-1]]
+    best = max((rank for rank, _ in namesakes), default=None)
+    return [text for rank, text in namesakes if rank == best]
 
 
 def fields_mentioning(document: Any, marker: str) -> list[str]:
-    return sorted({name for name, text in _named_texts(document) if marker in text.lower()})
+    return sorted({names[-1] for names, text in _placed_texts(document) if marker in text.lower()})
 
 
-def _named_texts(document: Any) -> Iterator[tuple[str, str]]:
-    for location, leaf in leaves(document):
-        yield next((part.lower() for part in reversed(location) if isinstance(part, str)), ""), str(leaf)
+def _placed_texts(document: Any) -> Iterator[tuple[Names, str]]:
+    return ((_names(location), str(leaf)) for location, leaf in leaves(document))
+
+
+def _names(location: Location) -> Names:
+    return tuple(part.lower() for part in location if isinstance(part, str)) or ("",)
 
 
 def names_itself(resource: ResourceDriver, thing: ObjectHandle) -> bool:
@@ -59,8 +78,16 @@ def names_itself(resource: ResourceDriver, thing: ObjectHandle) -> bool:
     return bool(resource.driver.markers.pattern.search(str(thing.id).lower()))
 
 
-def listed_ids(resource: ResourceDriver, scan: listing.Scan, marker: str) -> list[str | int]:
-    items = (item for item in scan.items.get(marker.lower(), ()) if bears_marker(resource, item, marker))
+def is_shut_out(response: Response) -> bool:
+    """Whether a caller was turned away, as opposed to the request having failed."""
+    return response.refused and not response.transient and response.status < 500
+
+
+def listed_ids(
+    resource: ResourceDriver, scan: listing.Scan, marker: str, own_fields: Collection[str] = ()
+) -> list[str | int]:
+    mentioning = scan.items.get(marker.lower(), ())
+    items = (item for item in mentioning if bears_marker(resource, item, marker, own_fields))
     return [made for item in items if (made := listing.item_id(resource.resource, item, marker)) is not None]
 
 
@@ -81,7 +108,7 @@ def look(
         why = f"{actor}'s read got {read}"
     if resource.has("list") and not resource.capabilities.ids_wrong:
         scan = resource.read_list(actor, thing.parameters, thing.parents)
-        if str(thing.id) in map(str, listed_ids(resource, scan, thing.marker)):
+        if str(thing.id) in map(str, listed_ids(resource, scan, thing.marker, own_fields)):
             return Sighting.OURS
         if not scan.unread:
             return Sighting.NOTHING

@@ -8,7 +8,9 @@ from conformance.errors import NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.messages import Request
 from conformance.inventory.ledger import Ledger
+from conformance.inventory.ownership import Sighting
 from conformance.spec.operations import Action
+from conformance.spec.placeholders import slots
 
 
 class Steps:
@@ -62,34 +64,47 @@ class Steps:
         undo = steps[index].undo if index < len(steps) else None
         if undo is None:
             raise NoEvidence(f"setup.{index} is not undone, since the target file no longer has its undo")
-        if not self._reaches_only_ours(index, undo):
+        sighting = self._look(index, undo)
+        if sighting is Sighting.OTHER:
             raise NoEvidence(
                 f"setup.{index} is not undone, since nothing shows that this run made what is there"
             )
-        done = driver.perform(undo, setting).exchange
-        if not (200 <= done.status < 300 or done.status in (404, 410)):
-            raise NoEvidence(f"{setting} failed: {done.error or done.status}")
+        if sighting is Sighting.OURS:
+            done = driver.perform(undo, setting)
+            if not (done.accepted or done.exchange.status in (404, 410)):
+                raise NoEvidence(f"{setting} failed: {done.exchange.error or done.exchange.status}")
 
-    def _reaches_only_ours(self, index: int, undo: Action) -> bool:
+    def _look(self, index: int, undo: Action) -> Sighting:
+        """What an undo would reach. OTHER stands for all that is not known to be ours."""
         driver = self._driver
         values = {slot.name: str(driver.named.get(slot.name, "")) for slot in undo.slots}
-        if any(driver.run_id in value for value in values.values()):
-            return True
-        captured = self._owed[index]
-        if captured is None:
-            return False
-        if not self._recalled or not values.keys() & driver.captured.keys():
-            return True
+        own = [slot for slot in undo.slots if driver.run_id in values[slot.name]]
         # An id from a ledger may have been given out again.
+        stale = self._recalled and any(
+            self._is_captured(name) and driver.run_id not in value for name, value in values.items()
+        )
+        if any(not stale or slot.location[0] == "path" for slot in own):
+            return Sighting.OURS
+        if self._owed[index] is None:
+            return Sighting.OTHER
+        if not stale:
+            return Sighting.OURS
         if undo.method != "DELETE" or not all(values.values()):
-            return False
+            return Sighting.OTHER
         look = Request.of(undo, driver.named)
         read = driver.send_upkeep(
             Request("GET", look.path, look.query, look.headers), undo.caller or "", "read"
         )
-        return read.exchange.status in (404, 410) or (
-            read.accepted and driver.run_id in read.exchange.text.lower()
-        )
+        if read.exchange.status in (404, 410):
+            return Sighting.NOTHING
+        shown = read.accepted and driver.run_id in read.exchange.text.lower()
+        return Sighting.OURS if shown else Sighting.OTHER
+
+    def _is_captured(self, name: str) -> bool:
+        """Directly, or as a part of a parent."""
+        parent = self._driver.target.parents.get(name)
+        sources = [slot.name for slot in slots(parent.value)] if parent else []
+        return any(each in self._driver.captured for each in (name, *sources))
 
     def _owe(self, index: int, captured: dict[str, Any] | None) -> None:
         try:

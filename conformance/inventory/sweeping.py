@@ -8,7 +8,7 @@ from conformance.driver.identifiers import RUN_ID, SWEEPER
 from conformance.errors import NoEvidence
 from conformance.inventory import ledger
 from conformance.inventory.caps import Caps
-from conformance.inventory.inventory import Inventory, places
+from conformance.inventory.inventory import Inventory, id_selectors, places
 from conformance.inventory.ledger import Ledger, Pending
 from conformance.options import Options, UsageError
 from conformance.spec.loading import Source
@@ -41,7 +41,7 @@ def sweep(
     drivers = [Driver(source, target, run or "cf000000", rate=options.rate, worker=SWEEPER)]
     try:
         if run is None or only_recorded:
-            ledgers = map(ledger.read, directory.glob("cf*.jsonl"))
+            ledgers = ledger.read_all(directory)
             found = sorted(
                 {each.run for each in ledgers if _is_for(each, drivers[0]) and run in (None, each.run)}
             )
@@ -113,6 +113,8 @@ def _pay(inventory: Inventory, pending: list[Pending], swept: Swept, options: Op
     for each in pending:
         for name, fields in each.marker_fields.items():
             driver.capabilities[name].marker_fields = fields
+        for name, selectors in each.wrong_ids.items():
+            driver.capabilities[name].ids_wrong |= selectors == id_selectors(target.resources[name])
     inventory.inherit(() if missing else claims)
     remains = inventory.clear(through_lists=not missing)
     swept.deleted, swept.kept = remains.deleted, remains.kept

@@ -1,0 +1,62 @@
+"""What a create, and its response, say about the objects under a claim."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from conformance.driver.calls import Call
+from conformance.driver.resource import ResourceDriver
+from conformance.driver.responses import Response
+from conformance.inventory import ownership
+from conformance.inventory.claims import Claim, Held, Standing
+
+
+class Novelty(Enum):
+    """Whether the id that a create reported is news."""
+
+    NEW = auto()
+    HELD = auto()
+    """It names an object that the example holds, so the create made nothing."""
+    UNCLEAR = auto()
+    """The example has met it, but here it may name a further object, or a stranger's."""
+
+
+def marker_placing(resource: ResourceDriver, call: Call, marker: str) -> tuple[bool, set[str]]:
+    """Whether a create carries the marker as the declared one does, and the other fields that hold it."""
+    if not call.mangled:
+        return True, set()
+    request = call.request
+    sent = [request.json, dict(request.form or ()), dict(request.query)]
+    fields = set(ownership.fields_mentioning(sent, marker))
+    declared = {slot.field.lower() for slot in resource.resource.create.slots if slot.name == "marker"}
+    if fields & declared and ownership.bears_marker(resource, sent, marker):
+        return True, fields - declared
+    return marker in request.path or marker.encode() in (request.content or b""), fields
+
+
+def novelty(claim: Claim, claims: Iterable[Claim], reported: Held, *, plain: bool, shown: bool) -> Novelty:
+    """`claims` are all of the example's. With `shown`, the response bears this claim's marker."""
+    made, named = str(reported.id), reported.id == claim.marker
+    if known := claim.objects.get(made):
+        if known.standing.may_remain:
+            # Two accounts can each hold an object under one id.
+            return Novelty.HELD if known.maker == reported.maker else Novelty.UNCLEAR
+        return Novelty.NEW if plain or named else Novelty.UNCLEAR
+    others = [(other, other.objects[made]) for other in claims if made in other.objects and not named]
+    for other, held in others:
+        alike = (other.resource, other.place.parents, held.maker) == (
+            claim.resource,
+            claim.place.parents,
+            reported.maker,
+        )
+        # After a delete that may have worked, the id can have been given out again.
+        if alike and held.standing in (Standing.OURS, Standing.REPORTED, Standing.LISTED):
+            return Novelty.HELD
+    return Novelty.UNCLEAR if others and not (plain or shown) else Novelty.NEW
+
+
+def proves_ownership(resource: ResourceDriver, response: Response, *, plain: bool, shown: bool) -> bool:
+    """Whether the reported id may be written to without a look at its object."""
+    capabilities, seeable = resource.capabilities, resource.has("read") or resource.has("list")
+    if plain and capabilities.ids_verified and (shown or not (seeable or capabilities.echoes_marker)):
+        return True
+    return str(response.marker) in str(response.id) and not (response.call.mangled and seeable)
