@@ -31,7 +31,9 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
     thing, reported = handle_of(resource, claim, held), held.standing is Standing.REPORTED
 
     def look() -> Sighting:
-        return ownership.look(resource, Actor(held.maker), thing, claim.fields)
+        return ownership.look(
+            resource, Actor(held.maker), thing, claim.fields, marked=held.marked or reported
+        )
 
     if not (reported or resource.has("read")):
         _wait_for_list(resource)

@@ -33,14 +33,18 @@ def marker_placing(resource: ResourceDriver, call: Call, marker: str) -> tuple[b
     return marker in request.path or marker.encode() in (request.content or b""), fields
 
 
-def novelty(claim: Claim, claims: Iterable[Claim], reported: Held, *, plain: bool, shown: bool) -> Novelty:
-    """`claims` are all of the example's. With `shown`, the response bears this claim's marker."""
+def novelty(claim: Claim, claims: Iterable[Claim], reported: Held, *, repeat: bool, shown: bool) -> Novelty:
+    """`claims` are all of the example's.
+
+    A `repeat` has a key that was used before, so it may get an old response. With `shown`, the response bears
+    this claim's marker.
+    """
     made, named = str(reported.id), reported.id == claim.marker
     if known := claim.objects.get(made):
         if known.standing.may_remain:
             # Two accounts can each hold an object under one id.
             return Novelty.HELD if known.maker == reported.maker else Novelty.UNCLEAR
-        return Novelty.NEW if plain or named else Novelty.UNCLEAR
+        return Novelty.UNCLEAR if repeat and not named else Novelty.NEW
     others = [(other, other.objects[made]) for other in claims if made in other.objects and not named]
     for other, held in others:
         alike = (other.resource, other.place.parents, held.maker) == (
@@ -51,12 +55,13 @@ def novelty(claim: Claim, claims: Iterable[Claim], reported: Held, *, plain: boo
         # After a delete that may have worked, the id can have been given out again.
         if alike and held.standing in (Standing.OURS, Standing.REPORTED, Standing.LISTED):
             return Novelty.HELD
-    return Novelty.UNCLEAR if others and not (plain or shown) else Novelty.NEW
+    return Novelty.UNCLEAR if others and repeat and not shown else Novelty.NEW
 
 
-def proves_ownership(resource: ResourceDriver, response: Response, *, plain: bool, shown: bool) -> bool:
+def proves_ownership(resource: ResourceDriver, response: Response, *, repeat: bool, shown: bool) -> bool:
     """Whether the reported id may be written to without a look at its object."""
     capabilities, seeable = resource.capabilities, resource.has("read") or resource.has("list")
+    plain = not (repeat or response.call.mangled)
     if plain and capabilities.ids_verified and (shown or not (seeable or capabilities.echoes_marker)):
         return True
     return str(response.marker) in str(response.id) and not (response.call.mangled and seeable)

@@ -86,7 +86,7 @@ class Holdings:
         with self._lock:
             claim = self.claim(resource.name, marker, call.parents)
             claim.fields = sorted({*claim.fields, *fields})
-            plain = not call.mangled and call.idempotency_key not in self._keys
+            repeat = call.idempotency_key in self._keys
             before = claim.search
             if not findable and self._inventory.takes_markerless(resource.name):
                 # If the process is killed now, the ledger must say that no search will do.
@@ -118,13 +118,13 @@ class Holdings:
             # Without an id selector the id is the marker, which says nothing of a create that lacked it.
             elif response.ok and (made := response.id) is not None and (findable or resource.resource.id):
                 reported = Held(made, actor.name, Standing.REPORTED)
-                self._admit_reported(resource, claim, response, reported, plain=plain)
+                self._admit_reported(resource, claim, response, reported, repeat=repeat)
             else:
                 self._counted.discard(claim)
                 claim.need_search(
                     Search.DUE if response.refused else Search.AT_END if response.ok else unknown
                 )
-                claim.unfound |= response.ok and (plain or call.mangled)
+                claim.unfound |= response.ok and (call.mangled or not repeat)
                 self._inventory.record(claim)
         return response
 
@@ -144,15 +144,15 @@ class Holdings:
             return claim
 
     def _admit_reported(
-        self, resource: ResourceDriver, claim: Claim, response: Response, reported: Held, *, plain: bool
+        self, resource: ResourceDriver, claim: Claim, response: Response, reported: Held, *, repeat: bool
     ) -> None:
         shown = ownership.bears_marker(resource, response.exchange.body, claim.marker, claim.fields)
-        novelty = creates.novelty(claim, self._claims.values(), reported, plain=plain, shown=shown)
+        novelty = creates.novelty(claim, self._claims.values(), reported, repeat=repeat, shown=shown)
         known = claim.objects.get(str(reported.id))
         if novelty is Novelty.NEW:
-            own = creates.proves_ownership(resource, response, plain=plain, shown=shown)
+            own = creates.proves_ownership(resource, response, repeat=repeat, shown=shown)
             # What the declared create makes has the marker, whether or not its response shows it.
-            marked = own or shown or (resource.capabilities.ids_verified and not response.call.mangled)
+            marked = own or shown or (not response.call.mangled and self._keeps_markers(resource))
             standing = Standing.OURS if own else Standing.REPORTED
             self.admit(claim, reported.id, reported.maker, standing, marked=marked)
         elif novelty is Novelty.HELD:
@@ -163,6 +163,14 @@ class Holdings:
             self.close_create(claim)
         else:
             claim.need_search()
+
+    def _keeps_markers(self, resource: ResourceDriver) -> bool:
+        return resource.capabilities.ids_verified or any(
+            held.standing is Standing.OURS
+            for claim in self._claims.values()
+            if claim.resource == resource.name
+            for held in claim.objects.values()
+        )
 
     def close_create(self, claim: Claim) -> None:
         """An open create made nothing."""
@@ -204,16 +212,20 @@ class Holdings:
             cleanup.confirm(resource, *found)
         if found and found[1].standing.may_remain:
             self.require_ours(resource, thing)
-            return self._write_to_own(resource, call, found[1], send)
+            return self._write_to_own(resource, call, *found, send)
         self.require_vacant(resource, thing, actor)
         if call.effect is Effect.DELETES:
             return send()
         return self._write_to_vacancy(resource, thing, actor, send)
 
     def _write_to_own(
-        self, resource: ResourceDriver, call: Call, held: Held, send: Callable[[], Response]
+        self, resource: ResourceDriver, call: Call, claim: Claim, held: Held, send: Callable[[], Response]
     ) -> Response:
         held.edited |= call.effect is not Effect.DELETES
+        if held.standing is Standing.FORMER and call.effect is not Effect.DELETES:
+            # Its id holds a marker, so it was not looked at. If it has gone, this write may make another.
+            held.marked = False
+            self._inventory.record(claim, ahead=True)
         if call.effect not in _MAY_REMOVE:
             return send()
         before, held.standing = held.standing, Standing.FORMER

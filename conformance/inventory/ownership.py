@@ -86,15 +86,25 @@ def is_shut_out(response: Response) -> bool:
 def listed_ids(
     resource: ResourceDriver, scan: listing.Scan, marker: str, own_fields: Collection[str] = ()
 ) -> list[str | int]:
+    if not (resource.resource.id or (resource.resource.listing and resource.resource.listing.id)):
+        own_fields = ()  # The id is the name, and a marker in another field is not that.
     mentioning = scan.items.get(marker.lower(), ())
     items = (item for item in mentioning if bears_marker(resource, item, marker, own_fields))
     return [made for item in items if (made := listing.item_id(resource.resource, item, marker)) is not None]
 
 
 def look(
-    resource: ResourceDriver, actor: Actor, thing: ObjectHandle, own_fields: Collection[str] = ()
+    resource: ResourceDriver,
+    actor: Actor,
+    thing: ObjectHandle,
+    own_fields: Collection[str] = (),
+    *,
+    marked: bool = True,
 ) -> Sighting:
-    """What is at an address now. Raises NoEvidence if that cannot be seen."""
+    """What is at an address now. Raises NoEvidence if that cannot be seen.
+
+    Unless our object is `marked` as the declared create marks it, a list may hold it without showing it.
+    """
     why = "without a read or a list that works, there is no telling whose object this id names"
     if resource.has("read"):
         read = resource.inspect(thing, actor)
@@ -110,7 +120,8 @@ def look(
         scan = resource.read_list(actor, thing.parameters, thing.parents)
         if str(thing.id) in map(str, listed_ids(resource, scan, thing.marker, own_fields)):
             return Sighting.OURS
-        if not scan.unread:
+        filtered = resource.resource.listing and resource.resource.listing.uses("marker")
+        if marked and not (scan.unread or (own_fields and filtered)):
             return Sighting.NOTHING
     if names_itself(resource, thing):
         return Sighting.OURS

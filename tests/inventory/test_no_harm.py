@@ -130,7 +130,8 @@ def assert_only_what_may_stay_is_named(world, lines):
     traits = world.traits
     if traits.read or traits.list:
         unseen = set() if traits.list or traits.named else world.unanswered
-        assert markers_in(lines) <= world.untraceable | unseen
+        # Until the first object has been seen, nothing says that this API keeps a marker.
+        assert markers_in(lines) <= world.untraceable | unseen | set(world.markers[:1])
         assert set(world.ours.values()) <= world.untraceable | unseen
 
 

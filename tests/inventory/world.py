@@ -87,7 +87,7 @@ class World:
         self.untraceable, self.unanswered = set(), set()
         self.cut_off = set()
         """The markers of invalid creates that were under way at a kill."""
-        self._markers, self._serial, self._looked, self._ledgers = [], count(), False, None
+        self.markers, self._serial, self._looked, self._ledgers = [], count(), False, None
         self._lock = threading.Lock()
 
     @property
@@ -168,7 +168,7 @@ class World:
 
     def _create(self, exchange, sent):
         key, marker = exchange.request_headers.get("idempotency-key"), self._marker_of(exchange)
-        self._markers.append(marker)
+        self.markers.append(marker)
         if key in self.keys:
             return self.keys[key]
         theirs = [each.fields for each in self.notes.values() if each.marker is None]
@@ -202,7 +202,7 @@ class World:
         theirs = [key for key, note in self.notes.items() if note.marker is None]
         if len(theirs) > 3:
             del self.notes[self.random.choice(theirs)]
-        marker = self.random.choice(self._markers[-3:] or [f"{RUN}0000000"])
+        marker = self.random.choice(self.markers[-3:] or [f"{RUN}0000000"])
         mentions = [{}, {"about": marker}, {"name": f"{marker}-copy"}, {"copy_of": {"name": marker}}]
         self.add_theirs(**self.random.choice(mentions))
 
