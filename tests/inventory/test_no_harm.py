@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from conformance.driver.violations import Violation
@@ -140,6 +140,7 @@ def assert_only_what_may_stay_is_named(world, lines):
     database=None,
     deadline=None,
     max_examples=150,
+    phases=[Phase.generate],
     suppress_health_check=[HealthCheck.too_slow],
 )
 @given(TRAITS, st.integers(0, 2**32))

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 from conformance.errors import NotOurs
+from conformance.inventory.last_look import LastLook
 from conformance.inventory.ledger import Ledger
 from conformance.spec.operations import Parts
 from tests.inventory.world import RUN, Note, Traits, World
@@ -296,7 +297,6 @@ def test_an_id_that_a_ledger_recalls_is_not_undone_unseen(start, undo, now):
 
 def test_set_up_is_undone_even_if_deleting_the_objects_crashes(start):
     world = with_folder(start(Folders))
-    with mock.patch("conformance.inventory.last_look.LastLook.take", side_effect=RuntimeError):
-        with pytest.raises(RuntimeError):
-            world.run()
+    with mock.patch.object(LastLook, "take", side_effect=RuntimeError), pytest.raises(RuntimeError):
+        world.run()
     assert world.notes == {}

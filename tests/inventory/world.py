@@ -103,6 +103,8 @@ class World:
     def perform(self, exchange, seconds, burst):
         with self._lock:
             exchange.sent = time.monotonic()
+            if exchange.method == "POST" and self.kill_in in (0, 1):
+                self.unanswered.add(self._marker_of(exchange))
             self._maybe_die()
             # No client can guard the moment between finding an id free and writing to it.
             if not self._looked and self.random.random() < self.colleague_rate:
@@ -111,7 +113,7 @@ class World:
             if self.script and exchange.method != "GET":
                 fault = self.script.pop(0)
             self.sent.append((exchange.method, urlsplit(exchange.url).path))
-            if exchange.method == "POST" and (fault or self.kill_in == 0):
+            if exchange.method == "POST" and fault:
                 self.unanswered.add(self._marker_of(exchange))
             arrives = fault != "lost on the way" and exchange.delivery is not Delivery.CUT
             status, body = self.serve(exchange) if arrives else (0, None)
