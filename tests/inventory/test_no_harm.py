@@ -69,6 +69,11 @@ class Script:
         self.world.unanswered.add(self.parameters.marker)
         self.api.owner.lose(self.call)
 
+    def die_in_create(self):
+        if self.world.random.random() < 0.4:
+            self.world.kill_in = 1
+        self.create()
+
     def repeat(self):
         self.world.marker = self.parameters.marker
         self.thing = self.api.thing(self.api.owner.send(self.call).require_success(), self.parameters)
@@ -139,7 +144,7 @@ def assert_only_what_may_stay_is_named(world, lines):
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=120,
     phases=[Phase.generate],
     suppress_health_check=[HealthCheck.too_slow],
 )

@@ -185,6 +185,23 @@ def test_a_sweep_names_nothing_that_it_has_deleted_where_there_is_no_list(start)
     assert (world.sweep(), world.notes) == ([], {})
 
 
+@pytest.mark.parametrize("earlier", [0, 1], ids=["the first", "a second"])
+def test_each_create_under_a_marker_is_in_the_ledger_before_it_is_sent(start, earlier):
+    world = start(list=None)
+
+    def scenario(api):
+        parameters = api.parameters()
+        for _ in range(earlier):
+            api.make(parameters)
+        world.kill_in = 1
+        api.make(parameters)
+
+    assert world.run(scenario) is None
+    [line] = world.sweep()
+    [marker] = world.ours.values()
+    assert line == f"note {marker}: may exist, but could not be looked for"
+
+
 def test_a_trailing_list_does_not_vouch_for_a_freed_id(start):
     class Trails(World):
         stale = None
