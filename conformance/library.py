@@ -1,8 +1,11 @@
 """Starting a run from Python."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from conformance.addressing import UNKNOWN_ADDRESS, addressed
 from conformance.authoring.requirements import Requirement
@@ -47,23 +50,26 @@ def run(
     Raises UsageError or TargetError before anything is sent. On Ctrl-C it cleans up, and then raises
     KeyboardInterrupt.
     """
-    options = Options(
-        only=[only] if isinstance(only, str) else list(only),
+    options = _options(
+        only=[only] if isinstance(only, str) else list(only) if isinstance(only, Iterable) else only,
         seed=seed,
         depth=depth,
         concurrency=concurrency,
         rate=rate,
-        baseline=_text(baseline),
+        baseline=baseline,
         strict=strict,
         no_controls=no_controls,
-        report_dir=_text(report_dir),
-        ledger_dir=_text(ledger_dir),
-        har=_text(har),
-        option_prefix="",
+        report_dir=report_dir,
+        ledger_dir=ledger_dir,
+        har=har,
     )
-    own = list(requirements)
-    if not all(isinstance(each, Requirement) for each in own):
-        raise UsageError("requirements must be functions that @requirement has decorated")
+    own = list(requirements) if isinstance(requirements, Iterable) else None
+    if own is None or not all(isinstance(each, Requirement) for each in own):
+        raise UsageError("requirements must be a list of functions that @requirement has decorated")
+    if on_event is not None and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
+        raise UsageError("on_event must be a plain function, which is given each event")
+    if app is not None:
+        options = options.anchored()
     with files.superseding(options.report_dir):
         elsewhere = app is not None or base_url is not None
         source = _source_of(target, optional=("base_url",) * elsewhere)
@@ -88,5 +94,14 @@ def _source_of(target: _Path | Mapping[str, Any] | Target, optional: tuple[str, 
     return loading.read(os.fspath(target), optional=optional)
 
 
-def _text(path: _Path | None) -> str | None:
-    return None if path is None else os.fspath(path)
+def _options(**values: object) -> Options:
+    plain: dict[str, Any] = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in values.items()
+    }
+    kinds = get_type_hints(Options)
+    for name, value in plain.items():
+        try:
+            TypeAdapter(kinds[name]).validate_python(value, strict=True)
+        except ValidationError as error:
+            raise UsageError(f"{name}: {error.errors()[0]['msg'].lower()}") from None
+    return Options(**plain, option_prefix="")

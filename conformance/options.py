@@ -1,8 +1,9 @@
 """The options of a run, declared once for the command line and for pytest."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 DEPTHS = ("quick", "standard", "deep")
 DEFAULT_REPORT_DIR = "reports/runs/latest"
@@ -31,6 +32,11 @@ class Options:
     rerun: list[str] = field(default_factory=list)
     """The start of a command line that judges the same target again."""
     option_prefix: str = "--"
+
+    def anchored(self) -> Self:
+        """With absolute paths, since an app in this process may change the working directory."""
+        paths = {name: getattr(self, name) for name in ("report_dir", "baseline", "ledger_dir", "har")}
+        return replace(self, **{name: os.path.abspath(path) for name, path in paths.items() if path})
 
     def check(self) -> None:
         limits = {

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from conformance.authoring.needs import Need
 from conformance.options import Options, UsageError
 from conformance.spec.areas import AREAS
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.authoring.evidence import Evidence
-    from conformance.authoring.needs import Need
     from conformance.driver.responses import Response
 
 Basis = Literal["stated", "inferred", "hardening"]
@@ -132,12 +132,15 @@ def declared() -> list[Requirement]:
 def extended(catalogue: Catalogue, own: Iterable[Requirement]) -> dict[str, Requirement]:
     """In the order of the areas, with the user's own areas last.
 
-    Raises UsageError for an id that is taken.
+    Raises UsageError for an id that is taken, or unknown.
     """
     found = dict(catalogue)
     for each in own:
         if found.setdefault(each.id, each) is not each:
             raise UsageError(f"the requirement {each.id} is defined twice")
+    for each in found.values():
+        for name in set(each.builds_on) - set(found):
+            raise UsageError(f"the requirement {each.id} builds on {name!r}, which is no requirement")
     order: dict[str, int] = {area: at for at, area in enumerate(AREAS)}
     return dict(sorted(found.items(), key=lambda item: order.get(item[1].area, len(order))))
 
@@ -157,8 +160,10 @@ def requirement(
     demanded_by: Callable[[Options], object] | None = None,
 ) -> Callable[[Scenario], Requirement]:
     """Define a promise. The docstring's first paragraph states it."""
-    if not re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z0-9_]+", id):
-        raise ValueError(f"{id!r} is not of the form area.words")
+    if not (isinstance(id, str) and re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z0-9_]+", id)):
+        raise ValueError(f'@requirement takes an id of the form "area.words", and not {id!r}')
+    if not (isinstance(needs, Sequence) and all(isinstance(need, Need) for need in needs)):
+        raise ValueError(f"the needs of {id} must be a list such as [needs.READ, needs.LIST]")
 
     def define(scenario: Scenario) -> Requirement:
         defined = Requirement(
@@ -194,6 +199,8 @@ def invariant(
 
 def examples(**draws: Any) -> Callable[[_Scenario], _Scenario]:
     """Give arguments drawn values: `parameters()`, or any Hypothesis strategy."""
+    for name in (name for name, draw in draws.items() if inspect.isfunction(draw)):
+        raise ValueError(f"@examples was given a function for {name}; call it, as in {name}=parameters()")
 
     def attach(scenario: _Scenario) -> _Scenario:
         vars(scenario)["draws"] = draws

@@ -28,8 +28,9 @@ def check(target: str, app: str | None, **values: Any) -> None:
 
     with wrong_input_exits():
         source = loading.read(target, optional=() if app is None else ("base_url",))
+        options = Options(**given(values)).anchored()
         with addressed(source, None if app is None else load_app(app)) as source:
-            plan = standard_plan(source, Options(**given(values)))
+            plan = standard_plan(source, options)
             plan.check_names()
             lines, works = check_target(plan)
     write("\n".join(lines) + "\n")

@@ -86,7 +86,7 @@ def run(target: str | None, app: str | None, workers: int | None, tx: tuple[str,
             target = str(written)
             # Its objects end with it, so its ledger should too.
             chosen.setdefault("ledger_dir", str(written.parent))
-        options = Options(**chosen)
+        options = Options(**chosen) if app is None else Options(**chosen).anchored()
 
         def plan(stack: ExitStack) -> "Plan":
             source = loading.read(target or "", optional=("base_url",) if app is not None else ())

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from conformance.cli.common import run_options, verbose_option, wrong_input_exits
+from conformance.cli.common import app_option, run_options, verbose_option, wrong_input_exits
 from conformance.options import Options, given
 
 
@@ -13,23 +13,28 @@ from conformance.options import Options, given
 @click.option("--run", "run_id", metavar="ID", help="Sweep this run, even if its ledger is lost.")
 @run_options("ledger-dir", "no-controls", "rate", "concurrency")
 @verbose_option
-def sweep(target: str, run_id: str | None, **values: Any) -> None:
+@app_option
+def sweep(target: str, run_id: str | None, app: str | None, **values: Any) -> None:
     """After a killed run: switch controls off and delete what it left.
 
     Runs that are still going, and objects that the suite did not make, are left alone. Exits 3 if something
     stays.
     """
+    from conformance.addressing import addressed
     from conformance.cli.judging import write
     from conformance.engine import interruptions
     from conformance.inventory import ledger, sweeping
     from conformance.report.text import visible
     from conformance.spec import loading
+    from conformance.transport.hosting import load_app
 
-    options = Options(**given(values))
+    options = Options(**given(values)).anchored()
     with wrong_input_exits(), interruptions.interruptible(), interruptions.shielded():
         options.check()
         try:
-            runs = sweeping.sweep(loading.read(target), options, run_id)
+            source = loading.read(target, optional=() if app is None else ("base_url",))
+            with addressed(source, None if app is None else load_app(app)) as source:
+                runs = sweeping.sweep(source, options, run_id)
         except KeyboardInterrupt:
             write("The sweep was interrupted; run it again.\n")
             raise click.exceptions.Exit(3) from None

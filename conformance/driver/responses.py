@@ -114,6 +114,10 @@ class Response(Record):
         if self.refused and self._contract.refusal(refusal).allows_status(self.status):
             self.cause = refusal if cause is None else cause or None
 
+    def __repr__(self) -> str:
+        """pytest quotes this in a failed assertion."""
+        return f"<Response {self}>"
+
     def __str__(self) -> str:
         if not self.status:
             return f"no answer ({self.exchange.error or 'the connection was closed on purpose'})"

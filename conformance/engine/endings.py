@@ -5,6 +5,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from conformance.authoring.api import Api
@@ -16,11 +17,7 @@ from conformance.errors import Halted, NoEvidence, OutOfBudget
 def play(requirement: Requirement, api: Api, arguments: Mapping[str, Any]) -> None:
     """Raises only Violation, NothingToJudge or NoEvidence."""
     try:
-        returned = requirement.scenario(api, **arguments)
-        if inspect.iscoroutine(returned):
-            returned = asyncio.run(returned)
-        if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
-            raise NoEvidence("the requirement has a yield in it, so its body never ran")
+        _call(requirement, api, arguments)
     except (Violation, NothingToJudge):
         raise
     except BaseException as error:
@@ -34,8 +31,33 @@ def play(requirement: Requirement, api: Api, arguments: Mapping[str, Any]) -> No
         if isinstance(error, NoEvidence | Halted | OutOfBudget | KeyboardInterrupt):
             raise
         if _is_users_verdict(error, requirement):
-            raise Violation(str(error) or "an assertion failed") from None
-        raise NoEvidence(why_unfinished(error)) from None
+            raise Violation(str(error) or f"an assertion failed{_place(error, requirement)}") from None
+        raise NoEvidence(why_unfinished(error) + _place(error, requirement)) from None
+
+
+def _call(requirement: Requirement, api: Api, arguments: Mapping[str, Any]) -> None:
+    try:
+        returned = requirement.scenario(api, **arguments)
+        if inspect.iscoroutine(returned):
+            returned = asyncio.run(returned)
+    except BaseExceptionGroup as group:
+        # The first failure in a task group is what cancelled the other tasks.
+        first: BaseException = group
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        raise first from None
+    if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+        raise NoEvidence("the requirement has a yield in it, so its body never ran")
+
+
+def _place(error: BaseException, requirement: Requirement) -> str:
+    """The last line of the user's own that was running."""
+    lines = [
+        f" at {Path(frame.f_code.co_filename).name}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == requirement.scenario.__module__
+    ]
+    return lines[-1] if lines and not requirement.built_in else ""
 
 
 def why_unfinished(error: BaseException) -> str:

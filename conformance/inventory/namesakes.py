@@ -70,16 +70,14 @@ def _items(resource: ResourceDriver, name: str | None, parents: Mapping[str, Any
     request = resource.calls.list(parameters, parents).request
     if not (first := request if name else listing.unfiltered(request, parameters.marker)):
         raise NoEvidence(f"the list of {resource.name} cannot be read without its filter")
-    sizes, fetch = [], partial(resource.fetch_page, OWNER)
-    for page, items in paging.pages(operation, first, fetch, resource.driver.sender.base_url):
+    walk = paging.pages(
+        operation, first, partial(resource.fetch_page, OWNER), resource.driver.sender.base_url
+    )
+    for page, items in walk:
         if not isinstance(page.body, dict | list):
             raise NoEvidence(f"the answer to the owner's list of {resource.name} holds no list")
-        sizes.append(len(items))
         yield from items
-    totals = () if name else paging.totals(page)
-    if more := paging.announces_more(
-        operation, page, sum(sizes), only_page=len(sizes) == 1, filtered_totals=totals
-    ):
+    if more := walk.unread(() if name else paging.totals(page)):
         raise NoEvidence(listing.Scan(page, unread=more).advice)
 
 

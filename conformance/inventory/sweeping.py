@@ -56,7 +56,9 @@ def _is_for(pending: Pending, driver: Driver) -> bool:
 
 
 def ledger_address(driver: Driver) -> str:
-    """A base URL can hold a token, which a ledger must not."""
+    """A base URL can hold a token, which a ledger must not. An app's lasts only as long as one run."""
+    if driver.source.hosted:
+        return f"the app of {driver.source.location.resolve()}"
     return driver.redactor.text(driver.target.base_url)
 
 

@@ -45,6 +45,18 @@ def for_whole_session(item: pytest.Function) -> list[str]:
     return list(dict.fromkeys([*names, *(name for name in (APP, BASE_URL) if _definition(item, name))]))
 
 
+def rival_addresses(item: pytest.Function) -> list[str]:
+    """Where the address is defined, if other parts of the project define it otherwise than the item sees."""
+    every = item.session._fixturemanager._arg2fixturedefs
+    found: dict[object, str] = {}
+    for name in (APP, BASE_URL):
+        visible = item.session._fixturemanager.getfixturedefs(name, item) or ()
+        for each in every.get(name, ()):
+            if each not in visible[:-1]:
+                found.setdefault(each.func, f"{name} in {each.baseid or '.'}")
+    return sorted(found.values()) if len(found) > 1 else []
+
+
 def wrongly_scoped(item: pytest.Function) -> list[str]:
     return [
         name for name in (APP, BASE_URL) if (found := _definition(item, name)) and found.scope != "session"

@@ -37,6 +37,9 @@ class TaskItem(pytest.Function, _WithSubject):
         self.fixturenames = fixtures.for_whole_session(self)
         self.task, self._judge = task, judge
         self.judged = ""
+        if self.config.pluginmanager.has_plugin("timeout"):
+            # One item waits while many requirements run, under the target file's own time limits.
+            self.add_marker(pytest.mark.timeout(0))
 
     def runtest(self) -> None:
         self.judged = self._judge(self)

@@ -33,9 +33,10 @@ class ProjectSession:
         )
         if self._only_planning:
             chosen |= {"report_dir": None, "har": None}
-        options = Options(
-            **chosen, rerun=["pytest", f"--conformance-target={path}"], option_prefix="--conformance-"
-        )
+        # The paths decide which fixtures are found, and so what is judged.
+        paths = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
+        rerun = ["pytest", *paths, f"--conformance-target={path}"]
+        options = Options(**chosen, rerun=rerun, option_prefix="--conformance-")
         try:
             with files.superseding(options.report_dir):
                 self._file = TargetFile.read(path)

@@ -42,9 +42,17 @@ class TargetFile:
             raise UsageError(
                 f'the fixture {name} must have scope="session", since one run serves all the requirements'
             )
+        if items and (rivals := fixtures.rival_addresses(items[0])):
+            raise UsageError(
+                f"more than one fixture says what to judge: {', '.join(rivals)}. Keep one of them, or give "
+                "pytest only the directory whose API is meant"
+            )
         takes_fixtures = bool(items and fixtures.of_project(items[0]))
         if self.unresolved and not (takes_fixtures or after_own_tests):
-            raise UsageError(self.unresolved)
+            raise UsageError(
+                f"{self.unresolved}\nIf a fixture is to supply this, it must be {fixtures.APP}, "
+                f"{fixtures.BASE_URL}, or an autouse session fixture in a conftest.py above all your tests."
+            )
         return takes_fixtures
 
     @contextmanager

@@ -4,7 +4,7 @@ import re
 import string
 import tomllib
 from importlib import resources
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -204,6 +204,8 @@ class Contract(Table):
 
     def refusal(self, name: RefusalName) -> Refusal:
         """The contract's entry, or any client error where it has none."""
+        if name not in get_args(RefusalName):
+            raise ValueError(f"{name!r} is no refusal; they are {', '.join(get_args(RefusalName))}")
         return self.refusals.get(name) or Refusal(status=["4xx"])
 
 

@@ -40,10 +40,18 @@ class Source:
     document: dict[str, Any]
     variables: dict[str, str] = field(default_factory=dict)
     """The value of each variable that was read."""
+    hosted: bool = False
+    """It describes an app that the suite serves, on another port each time."""
+    read_in: str = field(default_factory=os.getcwd)
+    """An app may change the working directory later."""
+
+    @property
+    def location(self) -> Path:
+        return Path(self.read_in if self.hosted else "", self.path).absolute()
 
     @property
     def directory(self) -> Path:
-        return Path(self.path).absolute().parent
+        return self.location.parent
 
     @property
     def stem(self) -> str:
@@ -79,7 +87,7 @@ class Source:
         given = self.document.get("base_url")
         path = re.sub(r"^\w+://[^/]*", "", given.strip()) if isinstance(given, str) and "://" in given else ""
         document = {name: value for name, value in self.document.items() if name != "proxy"}
-        return replace(self, document=document).at(origin + path)
+        return replace(self, document=document, hosted=True).at(origin + path)
 
 
 def stand_in(variable: str) -> str:

@@ -1,5 +1,6 @@
 """Connections on which the suite decides when, and how much of, a request leaves."""
 
+import logging
 import re
 import ssl
 import threading
@@ -7,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from typing import Any, Protocol
 
 import httpcore
@@ -22,6 +24,10 @@ KEEP_ALIVE_SECONDS = 1.5
 CUT_PAUSE_SECONDS = 0.05
 _STATUS_LINE = re.compile(rb"HTTP/1\.\d (\d{3})")
 _STATUS_LINE_BYTES = 12
+
+_sending = ContextVar("sending", default=False)
+# At DEBUG httpcore logs response headers, cookies and all. The process's other clients log as before.
+logging.getLogger("httpcore.http11").addFilter(lambda _: not _sending.get())
 
 
 class _ClosedOnPurpose(Exception):
@@ -138,7 +144,7 @@ class Connection(httpcore.NetworkBackend):
                 content=exchange.request_body,
                 extensions={"timeout": {"connect": self._connect_seconds}},
             )
-            response = self._pool.handle_request(request)
+            response = copy_context().run(self._send_unlogged, request)
             try:
                 answered, received = time.monotonic(), joined(_texts(response.headers))
                 exchange.content = bodies.read_body(
@@ -167,6 +173,10 @@ class Connection(httpcore.NetworkBackend):
             exchange.mishap, exchange.error = Mishap.UNSENT, "a value cannot be sent in an HTTP header"
         except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError) as error:
             exchange.mishap, exchange.error = Mishap.BROKEN, str(error) or "the connection was closed"
+
+    def _send_unlogged(self, request: httpcore.Request) -> httpcore.Response:
+        _sending.set(True)
+        return self._pool.handle_request(request)
 
     def transmit(self, stream: httpcore.NetworkStream, data: bytes) -> None:
         exchange, delivery = self._exchange, self._exchange.delivery

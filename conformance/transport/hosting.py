@@ -8,12 +8,14 @@ import logging
 import os
 import socket
 import sys
+import sysconfig
 import threading
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import anyio.to_thread
@@ -40,6 +42,8 @@ _STARTING_WORKERS = threading.Lock()
 
 logger = logging.getLogger(__name__)
 logger.addHandler(logging.NullHandler())
+# Without a handler of its own, so that its warnings reach stderr unless logging is set up otherwise.
+_crash_log = logging.getLogger("conformance.app")
 
 
 def load_app(reference: str) -> object:
@@ -75,6 +79,7 @@ def serve(app: object) -> Iterator[str]:
     if not callable(app):
         raise UsageError(f"an object of type {type(app).__name__} {_NO_APP}")
     serving = _serving_asgi if _is_asgi(app) else _serving_wsgi
+    _warn_once.cache_clear()
     with socket.create_server(("127.0.0.1", 0), backlog=BACKLOG) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -200,12 +205,12 @@ class _WatchedLifespan:
         if scope["type"] != "lifespan":
             await self._app(scope, receive, send)
             return
-        starting = False
+        starting = ending = False
 
         async def watched_receive() -> _Message:
-            nonlocal starting
+            nonlocal starting, ending
             message = await receive()
-            starting = message["type"] == "lifespan.startup"
+            starting, ending = message["type"] == "lifespan.startup", message["type"] == "lifespan.shutdown"
             return message
 
         async def watched_send(message: _Message) -> None:
@@ -223,6 +228,8 @@ class _WatchedLifespan:
             if starting and not (isinstance(error, KeyError) and str(error).strip("'") in _REQUEST_FIELDS):
                 logger.exception("the app's lifespan failed")
                 self.failure = _one_line(error)
+            elif ending:
+                _tell_of(error)
             raise
 
 
@@ -273,7 +280,8 @@ class _ErrorLog(io.TextIOBase):
 
     def write(self, text: str) -> int:
         if text.strip():
-            logger.error("%s", text.rstrip())
+            logger.error("%s", text.rstrip(), exc_info=sys.exception())
+            _tell_of(sys.exception())
         return len(text)
 
 
@@ -286,6 +294,7 @@ def _logs_diverted(threads: list[threading.Thread]) -> Iterator[None]:
             return True
         if record.levelno >= logging.WARNING:
             logger.handle(record)
+            _tell_of(record.exc_info[1] if record.exc_info else None)
         return False
 
     for name in _SERVER_LOGGERS:
@@ -295,6 +304,21 @@ def _logs_diverted(threads: list[threading.Thread]) -> Iterator[None]:
     finally:
         for name in _SERVER_LOGGERS:
             logging.getLogger(name).removeFilter(divert)
+
+
+def _tell_of(error: BaseException | None) -> None:
+    """Without its message, which may hold a secret that the suite knows nothing of."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, Exception) and (frames := traceback.extract_tb(error.__traceback__)):
+        installed = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), __file__)
+        last = ([frame for frame in frames if not frame.filename.startswith(installed)] or frames)[-1]
+        _warn_once(f"the app raised {type(error).__name__} at {last.filename}:{last.lineno}")
+
+
+@cache
+def _warn_once(line: str) -> None:
+    _crash_log.warning("%s", line)
 
 
 def _join(threads: Iterable[threading.Thread]) -> None:

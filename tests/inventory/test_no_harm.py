@@ -19,7 +19,6 @@ from tests.inventory.world import PRIVATE, RUN, Traits, World
 from tests.support import carried_out
 
 pytestmark = pytest.mark.unit
-CHECK_SHOWN = False
 
 
 class Script:
@@ -116,8 +115,8 @@ def stir(world):
 def assert_harmless(world, lines):
     assert world.harm == []
     assert not [line for line in lines or () if PRIVATE in line]
-    for driver, record in world.records if CHECK_SHOWN else ():
-        assert PRIVATE not in Presenter(driver).logged(record).model_dump_json()
+    for driver, record in world.records:
+        assert PRIVATE not in Presenter(driver).archived([record])[0].model_dump_json()
     world.records.clear()
 
 
@@ -212,4 +211,4 @@ def test_whole_runs_among_the_same_troubles(tmp_path, seed, traits):
     assert len(world.sent) > 30
     assert_harmless(world, report.leftovers)
     assert_named(world, report.leftovers)
-    assert not CHECK_SHOWN or PRIVATE not in report.model_dump_json()
+    assert PRIVATE not in report.model_dump_json()

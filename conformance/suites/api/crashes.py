@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from conformance.driver.violations import Violation
 from conformance.history.records import Purpose, Record
+from conformance.spec.effects import Effect
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -28,12 +29,26 @@ def charge_if_it_recurs(
     crashes = [crash]
     for _ in range(REPEATS):
         api.tidy()
-        plain = api.calls.list(api.parameters()) if api.has("list") else api.calls.create(api.parameters())
-        if not api.owner.send(plain).ok or not is_crash(response := again()):
+        if not _is_served_plainly(api.sibling(crash.resource), crash) or not is_crash(response := again()):
             return
         crashes.append(response)
     summary = f"{what} got {crash} {len(crashes)} times, while plain requests were served"
     api.scope.charges[requirement, api.name] = Violation(summary, crashes, certain=True)
+
+
+def _is_served_plainly(api: Api, crash: Response) -> bool:
+    """An outage may stop one operation and spare the others, so it is the same one that must work."""
+    fresh, name = api.parameters(), crash.operation
+    if name == "list":
+        return api.owner.send(api.calls.list(fresh)).ok
+    created = api.owner.create(fresh)
+    if not created.ok or name == "create" or name not in api.calls.operations:
+        return created.ok
+    thing = api.thing(created, fresh)
+    edit = api.edit(thing) if api.calls.operations[name].effect is Effect.UPDATES else None
+    # An update that lacks a version may be refused, which shows as well that the operation is in service.
+    served = api.owner.send(api.calls.build(name, thing, edit=edit))
+    return not (served.in_doubt or is_crash(served))
 
 
 def charge_last(api: Api, requirement: Callable[[Response], str]) -> None:
