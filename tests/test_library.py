@@ -1,5 +1,6 @@
 """A run from Python, and the names that the package promises."""
 
+import asyncio
 import importlib
 import inspect
 import re
@@ -97,6 +98,13 @@ def test_a_listener_that_raises_leaves_nothing_behind():
         ({"app": 7, "base_url": "http://127.0.0.1"}, conformance.UsageError, "not both"),
         ({"base_url": "localhost"}, conformance.UsageError, "http://"),
         ({"requirements": [print]}, conformance.UsageError, "@requirement"),
+        ({"requirements": None}, conformance.UsageError, "@requirement"),
+        ({"only": None}, conformance.UsageError, "only: .* list"),
+        ({"only": [1]}, conformance.UsageError, "only: .* string"),
+        ({"har": True}, conformance.UsageError, "har: .* string"),
+        ({"strict": "no"}, conformance.UsageError, "strict: .* boolean"),
+        ({"concurrency": 1.5}, conformance.UsageError, "concurrency: .* integer"),
+        ({"on_event": asyncio.sleep}, conformance.UsageError, "on_event"),
         ({"target": "absent.toml"}, conformance.TargetError, "absent.toml"),
         ({"target": {"contract": "ietf"}}, conformance.TargetError, "callers"),
         ({"target": 7}, conformance.UsageError, "a path, a mapping or a Target"),

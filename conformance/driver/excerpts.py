@@ -12,7 +12,7 @@ import xmltodict
 
 from conformance.driver.driver import Driver
 from conformance.driver.likeness import MARKER, names_in
-from conformance.driver.pruning import LEFT_OUT, Part, Pruning
+from conformance.driver.pruning import Part, Pruning
 from conformance.history import bodies
 from conformance.history.records import Purpose, Record
 from conformance.spec.effects import Effect
@@ -52,12 +52,8 @@ def shown_body(record: Record, driver: Driver) -> tuple[str, str]:
     return (text if bodies.parse(shown.encode(errors="replace")) == document else shown), ""
 
 
-def quotation(value: Any, record: Record, driver: Driver) -> str:
-    """A value from a response, for a summary, which must not show more than the response's excerpt does."""
-    return str(value) if is_shown(value, record, driver) else LEFT_OUT
-
-
 def is_shown(value: Any, record: Record, driver: Driver) -> bool:
+    """Whether a value can be read in what is shown of a response."""
     exchange, redactor = record.exchange, driver.redactor
     body = redactor.text(shown_body(record, driver)[0])
     shown = "\n".join([str(exchange.status), body, *redactor.headers(exchange.headers).values()])

@@ -88,7 +88,9 @@ class Pruning:
                 name = plain(key)
                 forms = [form for kind in self._kinds for field, form in kind.forms if field == name]
                 sent_so = forms and (text in self._request or any(form.fullmatch(value) for form in forms))
-                if sent_so or name in self._learnt or name in self._ids:
+                # A copy that someone made of our object may have an id that is derived from its name.
+                by_id = name in self._ids and not self._is_named_otherwise(table)
+                if sent_so or by_id or name in self._learnt:
                     return True
         return False
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from conformance.driver import listing
+from conformance.driver import excerpts, listing
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.driver import Driver
 from conformance.driver.parameters import Parameters, Shape
+from conformance.driver.pruning import LEFT_OUT
 from conformance.driver.responses import Response
 from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange, Request
-from conformance.history.records import OWNER, Actor, History, Purpose
+from conformance.history.records import OWNER, Actor, History, Purpose, Record
 from conformance.spec.effects import Effect
 from conformance.transport.credentials import Credentials
 from conformance.transport.sender import PLAINLY, Sending
@@ -140,6 +141,16 @@ class ResourceDriver:
         )
 
     # Time
+
+    def may_show(self, value: Any, record: Record) -> bool:
+        return excerpts.is_shown(value, record, self.driver)
+
+    def quote(self, value: Any, record: Record, text: str | None = None) -> str:
+        """A value of a response, for a summary, which must not show more than the response's excerpt does.
+
+        `text` is how to write it.
+        """
+        return (str(value) if text is None else text) if self.may_show(value, record) else LEFT_OUT
 
     def pause(self, seconds: float = 0) -> None:
         self.driver.halt.pause(seconds, essential=self.essential)

@@ -45,15 +45,14 @@ def for_whole_session(item: pytest.Function) -> list[str]:
     return list(dict.fromkeys([*names, *(name for name in (APP, BASE_URL) if _definition(item, name))]))
 
 
-def rival_addresses(item: pytest.Function) -> list[str]:
-    """Where the address is defined, if other parts of the project define it otherwise than the item sees."""
-    every = item.session._fixturemanager._arg2fixturedefs
+def rival_addresses(item: pytest.Function, collectors: Sequence[pytest.Collector]) -> list[str]:
+    """Where the address is defined, if parts of the project disagree about it."""
     found: dict[object, str] = {}
-    for name in (APP, BASE_URL):
-        visible = item.session._fixturemanager.getfixturedefs(name, item) or ()
-        for each in every.get(name, ()):
-            if each not in visible[:-1]:
-                found.setdefault(each.func, f"{name} in {each.baseid or '.'}")
+    nodes: list[pytest.Collector | pytest.Item] = [item, *collectors]
+    for node in nodes:
+        for name in (APP, BASE_URL):
+            if definition := _definition(node, name):
+                found.setdefault(definition.func, f"{name} in {definition.baseid or '.'}")
     return sorted(found.values()) if len(found) > 1 else []
 
 

@@ -66,7 +66,7 @@ class Collecting:
     """Adds the items after the user's own tests. Collecting sends nothing."""
 
     def __init__(self) -> None:
-        self._collectors: list[pytest.Collector] = []
+        self.collectors: list[pytest.Collector] = []
 
     def tasks(self) -> list[Task]:
         raise NotImplementedError
@@ -79,14 +79,14 @@ class Collecting:
         raise NotImplementedError
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        self._collectors.append(collector)
+        self.collectors.append(collector)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         root = _Requirements.from_parent(
-            fixtures.home(session, self._collectors),
+            fixtures.home(session, self.collectors),
             name="conformance",
             nodeid="conformance",
             tasks=in_running_order(self.tasks()),

@@ -114,7 +114,7 @@ class _InThisProcess(Collecting):
         try:
             # Their session fixtures are still there when the requirements run.
             own_tests = bool(selected) and len(selected[0].session.items) > len(selected)
-            self._file.check(every, after_own_tests=own_tests)
+            self._file.check(every, self.collectors, after_own_tests=own_tests)
         except UsageError as error:
             self._exit(error)
 

@@ -1,10 +1,12 @@
 """The target file under pytest, where a fixture may supply its address and its variables after collection."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+import pytest
 
 from conformance.addressing import UNKNOWN_ADDRESS, addressed
 from conformance.options import UsageError
@@ -36,13 +38,15 @@ class TargetFile:
             return cls(source.at(UNKNOWN_ADDRESS) if unaddressed else source, str(error))
         return cls(source)
 
-    def check(self, items: list[TaskItem], *, after_own_tests: bool = False) -> bool:
+    def check(
+        self, items: list[TaskItem], collectors: Sequence[pytest.Collector], *, after_own_tests: bool = False
+    ) -> bool:
         """Whether fixtures of the project take part. Raises UsageError for what none of them can mend."""
         for name in fixtures.wrongly_scoped(items[0]) if items else ():
             raise UsageError(
                 f'the fixture {name} must have scope="session", since one run serves all the requirements'
             )
-        if items and (rivals := fixtures.rival_addresses(items[0])):
+        if items and (rivals := fixtures.rival_addresses(items[0], collectors)):
             raise UsageError(
                 f"more than one fixture says what to judge: {', '.join(rivals)}. Keep one of them, or give "
                 "pytest only the directory whose API is meant"

@@ -73,7 +73,8 @@ class Worker(Collecting):
             if self._plan:
                 self._tell(
                     Collected(
-                        planned=planned_results(self._plan), takes_fixtures=self._opening.file.check(every)
+                        planned=planned_results(self._plan),
+                        takes_fixtures=self._opening.file.check(every, self.collectors),
                     )
                 )
         except UsageError as error:

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from conformance.driver.excerpts import quotation, shown_body
+from conformance.driver.excerpts import shown_body
+from conformance.driver.resource import ResourceDriver
 from conformance.history.messages import Exchange
-from conformance.history.records import OWNER, Actor, Purpose, Record, RequestOutcome
+from conformance.history.records import OWNER, Actor, History, Purpose, Record, RequestOutcome
 from conformance.spec.effects import Effect
 from tests.mocks import idle_driver
 
@@ -115,5 +116,6 @@ def test_a_command_sees_the_real_target_and_a_gateway_our_own_origin(driver):
 
 def test_a_summary_quotes_only_what_the_excerpt_shows(driver):
     record = answer("list", [OURS | {"password": "hunter"}, THEIRS])
-    quoted = [quotation(value, record, driver) for value in ("VISIBLE", "PRIVATE-text", "hunter", THEIRS)]
+    quote = ResourceDriver(driver, record.resource, History()).quote
+    quoted = [quote(value, record) for value in ("VISIBLE", "PRIVATE-text", "hunter", THEIRS)]
     assert quoted == ["VISIBLE", *["‹not shown›"] * 3]

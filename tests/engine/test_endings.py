@@ -1,5 +1,7 @@
 """How the end of a user's requirement is read: only its own verdict on the API is a violation."""
 
+import asyncio
+
 import pytest
 
 import conformance
@@ -54,6 +56,15 @@ def states_no_evidence(api):
     pass
 
 
+async def asserts_in_a_task_group(api):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(asserts_in_a_coroutine(api))
+
+
+def misspells_a_refusal(api):
+    api.owner.read(api.absent(api.parameters())).expect_refusal("key_mismach")
+
+
 def judged(tmp_path, scenario, text=TARGET):
     own = requirement(f"house.{scenario.__name__}", weight=0)(scenario)
     with notes() as server:
@@ -75,7 +86,9 @@ def judged(tmp_path, scenario, text=TARGET):
         (misses_an_exception, "fail", ""),
         (asserts_in_a_callback, "fail", ""),
         (skips, "inconclusive", "not today"),
-        (exits, "inconclusive", "crashed"),
+        (exits, "inconclusive", "crashed: SystemExit(0) at test_endings.py:"),
+        (asserts_in_a_task_group, "fail", ""),
+        (misspells_a_refusal, "inconclusive", "is no refusal"),
         (trips_an_assert_of_the_suite, "inconclusive", "crashed: AssertionError"),
         (states_no_evidence, "pass", ""),
     ],
@@ -93,3 +106,17 @@ def test_requests_to_another_resource_are_counted(tmp_path):
 
     memo = TARGET[TARGET.index("[resources.note]") :].replace("resources.note", "resources.memo")
     assert judged(tmp_path, visits_a_sibling, TARGET + memo).requests == 2
+
+
+@pytest.mark.parametrize(
+    ("define", "message"),
+    [
+        (lambda: requirement(yields), "takes an id"),
+        (lambda: requirement("house.any", needs=["READ"]), "must be a list such as"),
+        (lambda: requirement("house.any", needs=conformance.needs.READ), "must be a list such as"),
+        (lambda: examples(first=parameters), "call it"),
+    ],
+)
+def test_a_misused_decorator_says_so(define, message):
+    with pytest.raises(ValueError, match=message):
+        define()

@@ -162,3 +162,51 @@ def test_a_fixture_that_fails_is_shown_once_and_the_run_is_incomplete(project):
 def test_an_app_that_cannot_be_imported_is_a_clear_error(project, app):
     done = conformance("run", "target.toml", "--app", app, cwd=project)
     assert (done.returncode, len(done.stderr.splitlines()), "Traceback" in done.stderr) == (2, 1, False)
+
+
+def test_two_fixtures_that_give_different_apps_are_an_error(project):
+    for folder, name in (("right", "app"), ("wrong", "broken")):
+        (project / "tests" / folder).mkdir()
+        (project / "tests" / folder / "conftest.py").write_text(
+            AS_APP.format(module="flask_notes", name=name)
+        )
+    done = run_pytest(project, TARGET, *FEW)
+    assert (done.returncode, "tests/right, conformance_app in tests/wrong" in done.stdout) == (2, True)
+    chosen = run_pytest(project, "tests/wrong", TARGET, *FEW)
+    assert (chosen.returncode, "Rerun:    pytest tests/wrong --conf" in chosen.stdout) == (1, True)
+
+
+UNRULY = """
+import logging, os, flask
+from flask_notes import app
+
+logging.basicConfig(level=logging.DEBUG)
+STUCK = os.path.exists("stuck")
+os.chdir("tests")
+
+@app.before_request
+def crash():
+    if STUCK and flask.request.method == "DELETE":
+        raise KeyError("its-own-secret")
+
+@app.after_request
+def greet(response):
+    response.set_cookie("sid", "its-own-cookie")
+    return response
+"""
+
+
+def test_an_unruly_app_moves_no_file_and_its_leftovers_can_be_swept(project):
+    (project / "unruly.py").write_text(UNRULY)
+    (project / "stuck").touch()
+    app = ("target.toml", "--app=unruly:app", "--ledger-dir=ledgers")
+    done = conformance("run", *app, "--only=idempotency.repeat", "--depth=quick", cwd=project)
+    assert (done.returncode, bool(saved_report(project)["leftovers"])) == (3, True)
+    assert (list((project / "tests").iterdir()), "its-own-cookie" in done.stderr) == ([], False)
+    (project / "stuck").unlink()
+    swept = conformance("sweep", *app, cwd=project)
+    assert (swept.returncode, "Run cf" in swept.stdout, list(project.glob("ledgers/*.jsonl"))) == (
+        0,
+        True,
+        [],
+    )

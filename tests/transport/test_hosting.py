@@ -321,7 +321,7 @@ def test_an_exception_is_a_500_and_is_logged(framework, error, caplog):
     assert f"{error.__name__}: out of luck" in caplog.text
 
 
-def test_nothing_is_printed_by_default():
+def test_a_crash_is_told_once_by_its_type_and_line():
     done = python("""
 import fastapi, flask, httpx
 from conformance.transport.hosting import serve
@@ -332,7 +332,8 @@ for app in *apps, lambda environ, start_response: 1 / 0:
     with serve(app) as url:
         print(httpx.get(url, trust_env=False, verify=False).status_code)
 """)
-    assert (done.stdout.split(), done.stderr) == (["500"] * 3, "")
+    told = [f"the app raised ZeroDivisionError at <string>:{line}" for line in (6, 6, 7)]
+    assert (done.stdout.split(), done.stderr.splitlines()) == (["500"] * 3, told)
 
 
 @both

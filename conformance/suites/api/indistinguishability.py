@@ -9,14 +9,12 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from conformance.driver.excerpts import is_shown
-from conformance.driver.pruning import LEFT_OUT
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.spec.placeholders import leaves
 
 if TYPE_CHECKING:
-    from conformance.driver.driver import Driver
+    from conformance.driver.resource import ResourceDriver
     from conformance.driver.responses import Response
 
 # A value that is random, however unevenly, passes this by chance about twice in a million comparisons.
@@ -66,15 +64,13 @@ class _Sample:
             )
             self.texts[_LAYOUT] = layout
 
-    def may_name(self, name: str, driver: Driver) -> bool:
+    def may_name(self, name: str, driver: ResourceDriver) -> bool:
         """The keys of a body can be the names of other people's objects."""
-        return is_shown(self._keys.get(name, []), self.answer, driver)
+        return driver.may_show(self._keys.get(name, []), self.answer)
 
-    def quoted(self, name: str, driver: Driver) -> str:
+    def quoted(self, name: str, driver: ResourceDriver) -> str:
         shown = list(self._keys.values()) if name == _LAYOUT else self.texts.get(name)
-        if not is_shown(shown, self.answer, driver):
-            return LEFT_OUT
-        return (self.without_echoes(name) or "(nothing)")[:200]
+        return driver.quote(shown, self.answer, (self.without_echoes(name) or "(nothing)")[:200])
 
     def echoes_in(self, name: str) -> bool:
         return self.without_echoes(name) != self.texts.get(name)
@@ -91,7 +87,7 @@ class _Sample:
         return text
 
 
-def expect_alike(driver: Driver, hidden: Ask, absent: Ask, what: str) -> None:
+def expect_alike(driver: ResourceDriver, hidden: Ask, absent: Ask, what: str) -> None:
     """Set aside only what also varies between absent things."""
     absents: list[_Sample] = []
     hiddens: list[_Sample] = []

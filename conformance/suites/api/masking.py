@@ -64,7 +64,7 @@ PLAIN_READ = _operation("read")
 
 
 def expect_masked(api: Api, hidden: Ask, absent: Ask, what: str) -> None:
-    expect_alike(api.run.driver, hidden, absent, what)
+    expect_alike(api.driver, hidden, absent, what)
     crashes.charge_last(api, _requirement_about)
 
 

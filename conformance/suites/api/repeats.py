@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from conformance.driver.excerpts import quotation
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 
@@ -45,14 +44,13 @@ def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a
     elif not says_done(api, answer):
         raise Violation(f"{what} got {answer}, where it must get the first result")
     elif answer.id != original.id:
-        now, then = (quotation(each.id, each, api.run.driver) for each in (answer, original))
+        now, then = (api.driver.quote(each.id, each) for each in (answer, original))
         raise Violation(f"{what} got the object {now}, where the first request got {then}")
     elif original.ok:
         for selector in api.resource.replayed:
             if answer.exchange.select(selector) != original.exchange.select(selector):
                 now, then = (
-                    quotation(each.exchange.select(selector), each, api.run.driver)
-                    for each in (answer, original)
+                    api.driver.quote(each.exchange.select(selector), each) for each in (answer, original)
                 )
                 raise Violation(f"{what} got {now} at {selector}, where the first request got {then}")
 

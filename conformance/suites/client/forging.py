@@ -14,9 +14,8 @@ import xmltodict
 from conformance.history import outcomes
 from conformance.history.messages import JSON, Exchange
 from conformance.spec.contract import Contract, Deployment, Refusal, RefusalName
-from conformance.suites.client.trials import CannotStage
+from conformance.suites.client.trials import REWORDED, CannotStage
 
-REWORDED = "These words differ from one release to the next."
 USUAL_STATUSES: dict[RefusalName, int] = {
     "unauthorized": 401,
     "license_expired": 402,

@@ -25,8 +25,7 @@ from conformance.suites.client.evidence import (
     WORDS_CHANGED,
     applies_only_with,
 )
-from conformance.suites.client.forging import REWORDED
-from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS
+from conformance.suites.client.trials import MAX_ATTEMPTS, RETRY_AFTER_SECONDS, REWORDED
 
 if TYPE_CHECKING:
     from conformance.suites.client.harness import ClientApi

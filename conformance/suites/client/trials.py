@@ -31,6 +31,8 @@ _OCCASIONS = {
     "stale_version": "a stale write",
 }
 
+REWORDED = "These words differ from one release to the next."
+
 
 class CannotStage(NoEvidence):
     """This disturbance cannot be made to look as the target would make it."""

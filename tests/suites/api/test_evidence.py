@@ -285,6 +285,20 @@ def test_one_server_error_is_not_charged(tmp_path):
     assert (next(crashes, None), having(report, "fail")) == (None, set())
 
 
+def test_an_outage_of_the_probes_operation_alone_is_not_charged(tmp_path):
+    probed = []
+
+    class WritesGoDown(Notes):
+        def dispatch(self):
+            status, body = (503, {}) if probed and self.command == "POST" else super().dispatch()
+            probed.extend([status] * (status == 400))
+            return (503, {}) if status == 400 else (status, body)
+
+    with notes(WritesGoDown) as server:
+        report = server.judge(tmp_path, only=["retry", "errors.bad_request"], depth="quick")
+    assert (bool(probed), report.verdict, having(report, "fail")) == (True, "incomplete", set())
+
+
 def test_two_server_errors_are_not_taken_for_masking(tmp_path):
     class CrashesForOutsiders(Discreet):
         def dispatch(self):

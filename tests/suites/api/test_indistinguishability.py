@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from conformance.driver.resource import ResourceDriver
 from conformance.driver.violations import Violation
 from conformance.history.messages import Exchange
-from conformance.history.records import Record, RequestOutcome
+from conformance.history.records import History, Record, RequestOutcome
 from conformance.suites.api.indistinguishability import expect_alike
 from tests.mocks import idle_driver
 
@@ -30,7 +31,7 @@ def compare(body, headers=lambda hidden, rng: {}, seed=0):
         record = vars(Record(exchange, RequestOutcome.REFUSED))
         return SimpleNamespace(**record, refused=True, status=404, error_key=None, correlation=None), [name]
 
-    expect_alike(DRIVER, lambda: ask(True), lambda: ask(False), "a read")
+    expect_alike(ResourceDriver(DRIVER, "note", History()), lambda: ask(True), lambda: ask(False), "a read")
 
 
 def token(rng):
