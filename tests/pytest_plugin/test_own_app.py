@@ -72,6 +72,7 @@ def expect(done, project, code):
 @APPS_AND_VERDICTS
 def test_the_app_option(project, module, name, code):
     expect(conformance("run", "target.toml", f"--app={module}:{name}", cwd=project), project, code)
+    assert not having(saved_report(project), "untested", "inconclusive")
 
 
 @APPS_AND_VERDICTS

@@ -25,7 +25,6 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from conformance.options import UsageError
 from conformance.transport import hosting
 from conformance.transport.hosting import load_app, serve
-from tests.support import conformance, having, saved_report
 
 pytestmark = pytest.mark.filterwarnings("error")
 APPS = Path(__file__).parents[2] / "fixtures" / "apps"
@@ -394,16 +393,3 @@ def test_a_failure_to_load_is_one_line(module, reference, source, complaint):
     with pytest.raises(UsageError, match=re.escape(complaint)) as raised:
         load_app(reference)
     assert "\n" not in str(raised.value)
-
-
-@pytest.mark.parametrize("sample", ["fastapi_notes", "flask_notes"])
-@pytest.mark.parametrize(("name", "verdict", "code"), [("app", "pass", 0), ("broken", "fail", 1)])
-def test_the_sample_apps_get_their_verdicts(sample, name, verdict, code, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(APPS)
-    with serve(load_app(f"{sample}:{name}")) as url:
-        (tmp_path / "target.toml").write_text(f'base_url = "{url}"\n{(APPS / "target.toml").read_text()}')
-        done = conformance("run", "target.toml", cwd=tmp_path)
-    report = saved_report(tmp_path)
-    assert (done.returncode, report["verdict"]) == (code, verdict), done.stdout
-    assert ("idempotency.race" in having(report, "fail")) == (name == "broken")
-    assert not having(report, "untested", "inconclusive")
