@@ -226,7 +226,11 @@ class Api:
                 raise NoEvidence(f"controls.{name} failed: {done.exchange.error or done.exchange.status}")
             return replace(done, operation=name)
 
-        fired: Record = self._barrier(name).meet((name, repr(arguments)), fire)
+        try:
+            fired: Record = self._barrier(name).meet((name, repr(arguments)), fire)
+        finally:
+            if CONTROL_KINDS[name].interrupts_service:
+                self.scope.holdings.saw_restart()
         self.scope.fired.append(fired)
         return fired
 

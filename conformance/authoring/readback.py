@@ -5,7 +5,7 @@ from typing import Any
 
 from conformance.authoring.callers import Caller
 from conformance.authoring.context import Scope
-from conformance.driver import listing
+from conformance.driver import envelopes, listing
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.parameters import STAMP_LENGTH, Edit, Parameters, fresh_edit
 from conformance.driver.resource import ResourceDriver
@@ -97,11 +97,30 @@ class ReadBack:
 
         holdings.saw_list(resource, scan, marker, caller.name)
         resource.history.cite(resource.reading_of(scan, marker, caller.actor))
+        if not scan.unread and found(scan) == expected == scan.size == scan.pages == 1:
+            scan.unread = self._further_page(caller, parameters, scan)
+        if scan.unread and claim.callers:
+            claim.need_search(Search.AT_END)
         if scan.unread and found(scan) <= expected:
             raise NoEvidence(scan.advice)
         if found(scan) == expected:
             holdings.counted(claim, caller.name, verdict=verdict)
         return found(scan), scan
+
+    def _further_page(self, caller: Caller, parameters: Parameters, scan: listing.Scan) -> str | None:
+        resource = self._resource
+        operation, complete = resource.resource.listing, resource.capabilities.list_envelope
+        # Another caller's envelope may differ in what it says of that caller.
+        if operation is None or complete is None or caller.actor != self._owner.actor:
+            return None
+
+        def read(matching: Parameters) -> envelopes.Envelope:
+            return envelopes.envelope_of(operation, resource.read_list(caller.actor, matching, {}).first_page)
+
+        seen = envelopes.envelope_of(operation, scan.first_page)
+        return envelopes.announcement(
+            complete, seen, lambda: read(parameters), lambda: read(resource.parameters())
+        )
 
     @property
     def lag(self) -> float:

@@ -22,6 +22,8 @@ class Capabilities:
     """Where the server shows the marker, if it does not keep it as the create put it."""
     list_totals: list[str] = field(default_factory=list)
     """Selectors of numbers that count the items which a filtered list matches."""
+    list_envelope: dict[str, str] | None = None
+    """Of a filtered list that held one object, where the target file says nothing of paging."""
     sample_id: str | int | None = None
     visible: list[str] = field(default_factory=list)
     """The drawn values of an update that a read shows."""

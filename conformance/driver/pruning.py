@@ -136,7 +136,10 @@ class Pruning:
             apart = self._has_id(table) and self._is_named_ours(table)
             return Part.OURS if outer is not Part.OTHER or apart else Part.OTHER
         if outer is Part.OTHER or outer is Part.EMBEDDED:
-            return outer
+            # Further in, a field that we too have sent is the embedded object's own.
+            return (
+                Part.EMBEDDED if outer is Part.EMBEDDED and name in self._selected | _ENVELOPE else Part.OTHER
+            )
         if outer is Part.REFUSAL:
             return self._part_of_refusal(table, name, top=top)
         if outer is Part.OURS and not (top or inside):

@@ -343,7 +343,12 @@ class Holdings:
         with self._lock:
             claim = self.claim(resource.name, marker)
             maker = caller if caller in claim.callers or not claim.callers else claim.callers[0]
-            for made in ownership.listed_ids(resource, scan, marker, claim.fields):
+            listed = ownership.listed_ids(resource, scan, marker, claim.fields)
+            for known in claim.remaining if resource.has("list") else ():
+                missed = known.maker == caller and str(known.id) not in map(str, listed)
+                if missed and known.standing is Standing.OURS and known.marked and not known.edited:
+                    known.standing = Standing.FORMER if resource.has("read") else Standing.REPORTED
+            for made in listed:
                 held = claim.objects.get(str(made))
                 claim.unfound = False
                 if held is None:
@@ -361,6 +366,14 @@ class Holdings:
             # A create that may yet land is entitled to one object.
             if verdict and (claim.search < Search.AT_END or claim.objects):
                 self._counted.add(claim)
+
+    def saw_restart(self) -> None:
+        """A target that has lost its objects may give their ids to others."""
+        for claim in self.claims:
+            resource = self._cleaner(claim, History())
+            for held in claim.remaining if resource.has("read") or resource.has("list") else ():
+                if held.standing is Standing.OURS:
+                    held.standing = Standing.FORMER
 
     # The preflight
 

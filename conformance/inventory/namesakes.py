@@ -8,6 +8,7 @@ from typing import Any
 
 from conformance.driver import listing, paging
 from conformance.driver.calls import ObjectHandle
+from conformance.driver.likeness import plain
 from conformance.driver.resource import ResourceDriver
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER
@@ -45,6 +46,13 @@ def _agrees(traits: Traits, document: Any) -> bool:
 
 def shows_name(resource: ResourceDriver, document: Any, name: str, made: str | int) -> bool:
     return (resource.resource.id is None and str(made) == name) or bears_marker(resource, document, name)
+
+
+def could_be_renamed(document: Any, name: str, sent: Traits) -> bool:
+    """Whether an object that lacks a name shows some spelling of it, or contradicts nothing that was sent."""
+    letters = plain(name.replace(":", ""))
+    spelt = letters and any(letters in plain(str(leaf).replace(":", "")) for _, leaf in leaves(document))
+    return bool(spelt) or _agrees(sent, document)
 
 
 def listed(resource: ResourceDriver, name: str | None, parents: Mapping[str, Any]) -> Objects:

@@ -44,6 +44,8 @@ def answer(operation, body, status=200, actor=OWNER, purpose=Purpose.TRIAL):
         ("list", f"<r><n><name>PRIVATE</name></n><n><name>{MARKER}</name><text>VISIBLE</text></n></r>"),
         ("list", f'<r><n id="2" name="PRIVATE"/><n id="1" name="{MARKER}" text="VISIBLE"/></r>'),
         ("read", OURS | {"folder": {"id": 7, "budget": "PRIVATE"}, "siblings": [{"remark": "PRIVATE"}]}),
+        ("read", OURS | {"previous": {"id": 2, "spec": {"text": "PRIVATE"}}}),
+        ("list", [OURS, THEIRS | {"name": f"{MARKER}-copy", "id": f"{MARKER}-copy"}]),
         ("read", {"data": OURS, "included": [THEIRS]}),
         ("read", {"id": 7, "label": "PRIVATE", "notes": [OURS, THEIRS]}),
     ],

@@ -182,6 +182,38 @@ def test_the_rate_holds(tmp_path, workers):
     assert arrivals[-1] - arrivals[0] >= (len(arrivals) - 3) / 30
 
 
+def test_a_list_that_says_there_is_more_in_words_of_its_own_is_not_taken_as_read(tmp_path):
+    def judged(more, last):
+        class Handler(paged("none")):
+            def reply(self, status, body, headers=None):
+                with self.server.lock:
+                    further = len(self.matching()) > 1
+                return super().reply(status, body | (more if further else last) if "items" in body else body)
+
+        with notes(Handler) as server:
+            return server.judge(tmp_path, only=["idempotency.repeat"], depth="quick").verdict, server.notes
+
+    ways = [
+        ({"resume": {"after": "a"}}, {}),
+        ({"isLast": False}, {"isLast": True}),
+        ({"remaining": 1}, {"remaining": 0}),
+        ({"paging": {"pages": 2}}, {"paging": {"pages": 1}}),
+        ({"links": [{"rel": "self"}, {"rel": "on"}]}, {"links": [{"rel": "self"}]}),
+    ]
+    assert [judged(*way) for way in ways] == [("incomplete", {})] * len(ways)
+
+
+def test_what_else_varies_around_a_list_is_no_further_page(tmp_path):
+    class Handler(Notes):
+        def list(self):
+            readings = sum(path == self.path for _, path, _ in self.server.seen)
+            noise = {"everRead": len(self.server.keys), "cached": readings % 2 == 0, "warning": None}
+            return super().list() | noise | {"byId": dict.fromkeys(self.server.notes, "x")}
+
+    with notes(Handler) as server:
+        assert server.judge(tmp_path, only=["idempotency.repeat", "idempotency.race"]).verdict == "pass"
+
+
 def paged(way):
     class Handler(Notes):
         """Makes two objects of a repeat, and lists one to a page."""

@@ -132,3 +132,23 @@ def test_the_outsiders_own_object_under_our_id_gets_no_write(tmp_path):
         method for method, _, headers in server.seen if "outsiders" in headers.get("Authorization", "")
     }
     assert (tried, "DELETE" in outsiders, server.notes) == ({"GET"}, True, {})
+
+
+@pytest.mark.parametrize("requirement", ["idempotency.restart", "idempotency.repeat"])
+def test_an_id_that_a_reset_gave_to_a_colleague_is_left_alone(tmp_path, requirement):
+    class Reset(Notes):
+        """Loses everything at a restart, or else at the first repeat."""
+
+        def dispatch(self):
+            notes, repeat = self.server.notes, self.headers.get("Idempotency-Key") in self.server.keys
+            answer = (200, {}) if self.route == "/restart" else super().dispatch()
+            if self.route == "/restart" or (repeat and requirement == "idempotency.repeat"):
+                for taken in [answer[1]["id"]] if repeat else list(notes):
+                    notes[taken] = theirs[taken] = {"id": taken, "name": "a colleague's", "text": ""}
+            return answer
+
+    theirs = {}
+    with notes(Reset) as server:
+        text = TARGET + '[controls]\nrestart = "POST /restart"'
+        report = server.judge(tmp_path, text, only=[requirement], depth="quick")
+    assert (report.verdict != "pass", bool(theirs), server.notes) == (True, True, theirs)

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 from conformance.errors import NotOurs
+from conformance.inventory import namesakes
 from conformance.inventory.last_look import LastLook
 from conformance.inventory.ledger import Ledger
 from conformance.spec.operations import Parts
@@ -317,3 +318,17 @@ def test_set_up_is_undone_even_if_deleting_the_objects_crashes(start):
     with mock.patch.object(LastLook, "take", side_effect=RuntimeError), pytest.raises(RuntimeError):
         world.run()
     assert world.notes == {}
+
+
+@pytest.mark.parametrize(
+    ("shown", "renamed"),
+    [
+        ({"name": "team-my_note-2", "text": "other"}, True),
+        ({"title": "n1", "text": "mine"}, True),
+        ({"name": "a colleague's", "text": "mine"}, False),
+        ({"title": "n1", "text": "other"}, False),
+    ],
+)
+def test_an_object_under_another_name_is_not_a_commands_own(shown, renamed):
+    sent = namesakes.traits_of({"name": "My Note", "text": "mine"})
+    assert namesakes.could_be_renamed(shown, "My Note", sent) == renamed

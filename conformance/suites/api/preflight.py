@@ -9,7 +9,7 @@ from functools import partial
 from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
-from conformance.driver import listing, paging
+from conformance.driver import envelopes, listing, paging
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.excerpts import shown_body
 from conformance.driver.parameters import Edit
@@ -203,6 +203,9 @@ class _Tryout:
             raise NoEvidence("the items do not hold the object's id where expected; set the list's id")
         self._learn_marker(scan.items[marker])
         api.scope.holdings.saw_list(api.driver, scan, marker, "owner")
+        paged = operation.next or operation.page or operation.offset
+        if operation.uses("marker") and not paged and scan.size == scan.pages == 1:
+            self._capabilities.list_envelope = envelopes.envelope_of(operation, scan.first_page)
         if operation.uses("marker") and (totals := paging.totals(scan.first_page)):
             of_nothing = paging.totals(api.driver.read_list(OWNER, api.parameters(), {}).first_page)
             self._capabilities.list_totals = [place for place in totals if not of_nothing.get(place)]

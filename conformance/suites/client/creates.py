@@ -130,7 +130,10 @@ class OpenCreate:
         unlisted = not self._blind and self._list_can_show(made)
         # A server may rewrite a name, and a command may give none. Then all else must say that it is new.
         nameless = borrowed.nameless and not replayed and (says_new or unlisted)
-        own = (shown and (announced or unlisted)) or (announced and unlisted) or nameless
+        renamed = (
+            announced and unlisted and namesakes.could_be_renamed(found[made], claim.marker, self._traits)
+        )
+        own = (shown and (announced or unlisted)) or renamed or nameless
         borrowed.shown[str(made)] = {
             name: values for name, values in namesakes.traits_of(found[made]).items() if name in self._traits
         }
