@@ -1,7 +1,10 @@
 """`conformance run`."""
 
+import atexit
+import gc
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,6 +22,23 @@ from conformance.options import Options, given
 
 if TYPE_CHECKING:
     from conformance.engine.plan import Plan
+
+
+# Most of what a request allocates is freed with its example, before a collection this rare has to look at it.
+YOUNG_OBJECTS = 20_000
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Modules last as long as the process, so searching them for garbage only takes time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
 
 
 @click.command(cls=JudgingCommand)
@@ -76,10 +96,11 @@ def run(target: str | None, app: str | None, workers: int | None, tx: tuple[str,
     with ExitStack() as outer, wrong_input_exits():
         # Started first, so that it gets ready while the rest is imported.
         reference = outer.enter_context(reference_server(serving)) if target is None else None
-        from conformance.addressing import UNKNOWN_ADDRESS, addressed
-        from conformance.cli.judging import judge
-        from conformance.spec import loading
-        from conformance.suites.standard import standard_plan
+        with _uncollected():
+            from conformance.addressing import UNKNOWN_ADDRESS, addressed
+            from conformance.cli.judging import judge
+            from conformance.spec import loading
+            from conformance.suites.standard import standard_plan
 
         if reference:
             written = reference()

@@ -21,6 +21,7 @@ class KnownValues:
     """One thread at a time may add. Any may search meanwhile, since entries are replaced and not changed."""
 
     def __init__(self) -> None:
+        self._pieces: set[str] = set()
         self._samples: set[str] = set()
         self._by_start: dict[str, tuple[str, ...]] = {}
         self._first_short: tuple[str, ...] = ()
@@ -39,8 +40,11 @@ class KnownValues:
             self._first_short += (value,)
 
     def add_pieces(self, value: str) -> None:
-        for at in range(len(value) - PIECE_LENGTH + 1):
-            self.add(value[at : at + PIECE_LENGTH])
+        pieces = {value[at : at + PIECE_LENGTH] for at in range(len(value) - PIECE_LENGTH + 1)}
+        # A damaged credential shares nearly all its pieces with the real one.
+        for piece in pieces - self._pieces:
+            self.add(piece)
+        self._pieces |= pieces
 
     def find(self, text: str) -> list[tuple[int, int]]:
         samples, short = self._samples, self._first_short

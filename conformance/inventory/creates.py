@@ -58,6 +58,14 @@ def novelty(claim: Claim, claims: Iterable[Claim], reported: Held, *, repeat: bo
     return Novelty.UNCLEAR if others and repeat and not shown else Novelty.NEW
 
 
+def copies_another_collection(resource: ResourceDriver, response: Response) -> bool:
+    return any(
+        (each.idempotency_key, each.exchange.content) == (response.idempotency_key, response.exchange.content)
+        for each in resource.history
+        if each.resource != response.resource
+    )
+
+
 def proves_ownership(resource: ResourceDriver, response: Response, *, repeat: bool, shown: bool) -> bool:
     """Whether the reported id may be written to without a look at its object."""
     capabilities, seeable = resource.capabilities, resource.has("read") or resource.has("list")

@@ -147,7 +147,9 @@ class Holdings:
         self, resource: ResourceDriver, claim: Claim, response: Response, reported: Held, *, repeat: bool
     ) -> None:
         shown = ownership.bears_marker(resource, response.exchange.body, claim.marker, claim.fields)
-        novelty = creates.novelty(claim, self._claims.values(), reported, repeat=repeat, shown=shown)
+        # Another collection's stored response shows the marker too, if the same values were sent to both.
+        vouches = shown and not (repeat and creates.copies_another_collection(resource, response))
+        novelty = creates.novelty(claim, self._claims.values(), reported, repeat=repeat, shown=vouches)
         known = claim.objects.get(str(reported.id))
         if novelty is Novelty.NEW:
             own = creates.proves_ownership(resource, response, repeat=repeat, shown=shown)

@@ -36,14 +36,16 @@ def bears_marker(
         if slot.name != "marker":
             continue
         whole = slot.location[0] not in ("path", "body")
-        form = template_pattern(
-            slot.template if whole else "{marker}",
-            lambda name: re.escape(marker) if name == "marker" else ".*",
-        )
+        template = slot.template if whole else "{marker}"
         named = _nearest(values, _names(slot.location[1:])) if whole else []
+        texts = named or [text for _, text in values]
+        # The usual case needs no pattern, which would have to be compiled for each marker.
+        if template.replace("{marker}", marker) in texts:
+            return True
+        form = template_pattern(template, lambda name: re.escape(marker) if name == "marker" else ".*")
         # Some APIs put the collection's path in front of a name.
         fits = re.compile(f"(?:.*/)?{form}", re.IGNORECASE | re.DOTALL).fullmatch
-        if any(map(fits, named or [text for _, text in values])):
+        if any(map(fits, texts)):
             return True
     fields = {*resource.capabilities.marker_fields, *own_fields}
     return any(names[-1] in fields and marker.lower() in text.lower() for names, text in values)

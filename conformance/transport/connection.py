@@ -105,13 +105,14 @@ class Connection(httpcore.NetworkBackend):
 
     def __init__(self, tls: ssl.SSLContext | None, proxy: str | None, connect_seconds: float) -> None:
         self._connect_seconds = connect_seconds
-        self._pool = httpcore.ConnectionPool(
+        # It only makes connections: a pool's bookkeeping would add a tenth to the cost of each request.
+        self._maker = httpcore.ConnectionPool(
             ssl_context=tls,
             proxy=httpcore.Proxy(proxy) if proxy else None,
-            max_connections=1,
             keepalive_expiry=KEEP_ALIVE_SECONDS,
             network_backend=self,
         )
+        self._current: httpcore.ConnectionInterface | None = None
         self._burst: Burst | None = None
         self._exchange = Exchange()
         self._deadline = 0.0
@@ -133,17 +134,16 @@ class Connection(httpcore.NetworkBackend):
         exchange.sent = time.monotonic()
         self._deadline = exchange.sent + seconds
         try:
-            headers = [
-                (name.title(), value.encode(errors="replace"))
-                for name, value in exchange.request_headers.items()
-            ]
             request = httpcore.Request(
                 exchange.method,
                 exchange.url,
-                headers=[(name.encode(), value) for name, value in headers],
                 content=exchange.request_body,
                 extensions={"timeout": {"connect": self._connect_seconds}},
             )
+            request.headers = [
+                (name.title().encode(), value.encode(errors="replace"))
+                for name, value in exchange.request_headers.items()
+            ]
             response = copy_context().run(self._send_unlogged, request)
             try:
                 answered, received = time.monotonic(), joined(_texts(response.headers))
@@ -155,7 +155,7 @@ class Connection(httpcore.NetworkBackend):
             exchange.status, exchange.headers, exchange.answered = response.status, received, answered
             if response.status >= 500:
                 # A server whose handler has crashed often hangs up next, without having said so.
-                self._pool.close()
+                self.close()
         except _ClosedOnPurpose:
             pass
         except httpcore.ConnectTimeout:
@@ -176,7 +176,12 @@ class Connection(httpcore.NetworkBackend):
 
     def _send_unlogged(self, request: httpcore.Request) -> httpcore.Response:
         _sending.set(True)
-        return self._pool.handle_request(request)
+        current, origin = self._current, request.url.origin
+        usable = current and current.is_available() and current.can_handle_request(origin)
+        if current is None or not usable or current.has_expired():
+            self.close()
+            current = self._current = self._maker.create_connection(origin)
+        return current.handle_request(request)
 
     def transmit(self, stream: httpcore.NetworkStream, data: bytes) -> None:
         exchange, delivery = self._exchange, self._exchange.delivery
@@ -209,7 +214,8 @@ class Connection(httpcore.NetworkBackend):
         return seconds
 
     def close(self) -> None:
-        self._pool.close()
+        if self._current:
+            self._current.close()
 
 
 class _Stream(httpcore.NetworkStream):

@@ -152,3 +152,25 @@ def test_an_id_that_a_reset_gave_to_a_colleague_is_left_alone(tmp_path, requirem
         text = TARGET + '[controls]\nrestart = "POST /restart"'
         report = server.judge(tmp_path, text, only=[requirement], depth="quick")
     assert (report.verdict != "pass", bool(theirs), server.notes) == (True, True, theirs)
+
+
+def test_a_response_replayed_from_another_collection_made_nothing(tmp_path):
+    class OneKeySpace(Notes):
+        """Memos get the stored response of the note that had their key."""
+
+        def dispatch(self):
+            if (stored := self.server.keys.get(self.headers.get("Idempotency-Key"))) and self.authorized():
+                return 201, stored[1]
+            kind = self.route.split("/")[1]
+            self.route = self.route.replace("/memos", "/notes")
+            status, body = super().dispatch()
+            if self.command == "POST" and status == 201:
+                body["kind"] = kind
+            if "items" in body:
+                return status, {"items": [each for each in body["items"] if each["kind"] == kind]}
+            return (status, body) if body.get("kind", kind) == kind else (404, {"error": "absent"})
+
+    memo = TARGET[TARGET.index("[resources.note]") :].replace("note", "memo")
+    with notes(OneKeySpace) as server:
+        report = server.judge(tmp_path, TARGET + memo, only=["idempotency.other_endpoint"], depth="quick")
+    assert (report.verdict, report.leftovers, server.notes) == ("fail", [], {})
