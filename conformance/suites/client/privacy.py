@@ -68,9 +68,15 @@ def _is_secret(driver: Driver, name: str, values: list[str], declared: set[str])
 def learn_answer(driver: Driver, step: ClientCall, answer: Exchange) -> None:
     if step.resource and (secret := answer.select_text(driver.target.resources[step.resource].secret)):
         driver.redactor.add_secret(secret)
-    for location, leaf in leaves(answer.body):
-        if location and isinstance(leaf, str) and driver.redactor.is_secret_field(str(location[-1])):
-            _add_if_distinctive(driver, leaf)
+    texts = [(str(at[-1]), leaf) for at, leaf in leaves(answer.body) if at and isinstance(leaf, str)]
+    secrets = {text for name, text in texts if driver.redactor.is_secret_field(name)}
+    plain = {text for _, text in texts if len(text) >= DISTINCTIVE_LENGTH} - secrets
+    for secret in secrets:
+        # Hiding the pieces of one that is built around an id, as a connection string is, would hide the id.
+        if any(text in secret for text in plain):
+            driver.redactor.add_issued(secret, encoded=True)
+        else:
+            _add_if_distinctive(driver, secret)
 
 
 def _add_if_distinctive(driver: Driver, value: str) -> None:
