@@ -20,6 +20,8 @@ from conformance.history.messages import Exchange
 
 # Shorter than servers' usual idle limits, so that a connection is not closed under a request.
 KEEP_ALIVE_SECONDS = 1.5
+# Races open many. A server with a limit, often 100, accepts no new connection while idle ones fill it.
+MAX_IDLE = 64
 # Lets the server start on a half-sent request before the connection goes.
 CUT_PAUSE_SECONDS = 0.05
 _STATUS_LINE = re.compile(rb"HTTP/1\.\d (\d{3})")
@@ -94,6 +96,9 @@ class Http11:
             return connection.reused
         finally:
             self._idle.append(connection)
+            with suppress(IndexError):
+                if len(self._idle) > MAX_IDLE:
+                    self._idle.popleft().close()
 
     def close(self) -> None:
         while self._idle:
