@@ -70,6 +70,13 @@ def legal(session: nox.Session) -> None:
 
 
 @nox.session
+def noise(session: nox.Session) -> None:
+    """The correct servers and every planted fault, behind a bad network."""
+    session.install("-e", ".")
+    session.run("python", "-m", "tests.benchmarks.noise", *session.posargs)
+
+
+@nox.session
 def benchmark(session: nox.Session) -> None:
     """Speed, as ratios from one run. Name rows after `--` to run only those."""
     session.install(".")

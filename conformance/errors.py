@@ -9,6 +9,10 @@ class Halted(NoEvidence):
     """The whole run is stopping."""
 
 
+class Disturbed(NoEvidence):
+    """The network or the moment may be the cause, so the example is worth drawing again."""
+
+
 class OutOfBudget(NoEvidence):
     """The target's limits allow no further object."""
 

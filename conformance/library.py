@@ -11,7 +11,7 @@ from conformance.addressing import UNKNOWN_ADDRESS, addressed
 from conformance.authoring.requirements import Requirement
 from conformance.engine.conductor import Conductor
 from conformance.engine.events import Event
-from conformance.options import DEFAULT_CONCURRENCY, Options, UsageError
+from conformance.options import Options, UsageError
 from conformance.report import files
 from conformance.report.model import Report
 from conformance.spec import loading
@@ -31,7 +31,7 @@ def run(
     only: str | Iterable[str] = (),
     seed: int | None = None,
     depth: Literal["quick", "standard", "deep"] = "standard",
-    concurrency: int = DEFAULT_CONCURRENCY,
+    concurrency: int | None = None,
     rate: float | None = None,
     baseline: _Path | None = None,
     strict: bool = False,

@@ -21,7 +21,7 @@ class Options:
     only: list[str] = field(default_factory=list)
     seed: int | None = None
     depth: str = "standard"
-    concurrency: int = DEFAULT_CONCURRENCY
+    concurrency: int | None = None
     rate: float | None = None
     baseline: str | None = None
     strict: bool = False
@@ -41,7 +41,10 @@ class Options:
     def check(self) -> None:
         limits = {
             "depth": (self.depth in DEPTHS, f"one of {', '.join(DEPTHS)}"),
-            "concurrency": (1 <= self.concurrency <= MAX_CONCURRENCY, f"from 1 to {MAX_CONCURRENCY}"),
+            "concurrency": (
+                self.concurrency is None or 1 <= self.concurrency <= MAX_CONCURRENCY,
+                f"from 1 to {MAX_CONCURRENCY}",
+            ),
             "rate": (self.rate is None or 0.001 <= self.rate < float("inf"), "a number of at least 0.001"),
         }
         for name, (holds, wanted) in limits.items():
@@ -68,7 +71,7 @@ FLAGS = (
     Flag("only", "Judge only this area or requirement. Repeatable.", "AREA_OR_ID", repeatable=True),
     Flag("seed", "Draw the same values as an earlier run. Default: a new seed.", "N", int),
     Flag("depth", "How many examples to try. Default: standard.", "|".join(DEPTHS)),
-    Flag("concurrency", f"Examples in progress at once. Default: {DEFAULT_CONCURRENCY}.", "N", int),
+    Flag("concurrency", f"The most examples in progress at once. Default: {DEFAULT_CONCURRENCY}.", "N", int),
     Flag("rate", "The most requests to send in a second, over all workers.", "PER_SECOND", float),
     Flag("baseline", "Fail if a status or key differs from this earlier report.", "REPORT.json"),
     Flag("strict", "Let a broken `should` block too."),

@@ -16,7 +16,7 @@ from conformance.driver.calls import NEW_KEY, ObjectHandle
 from conformance.driver.parameters import Edit, Parameters, Shape, fresh_edit
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
-from conformance.errors import NoEvidence
+from conformance.errors import Disturbed, NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.records import Actor, ControlState, Record
 from conformance.spec.control_kinds import CONTROL_KINDS
@@ -218,12 +218,19 @@ class Api:
     def trigger(self, name: str, **arguments: Any) -> Record:
         """Fire a one-shot control. One that takes the target down may end without a response."""
 
-        def fire() -> Record:
+        def perform() -> Record:
             self.driver.pause()
-            done = self.run.driver.perform(getattr(self.target.controls, name), f"controls.{name}", arguments)
+            return self.run.driver.perform(getattr(self.target.controls, name), f"controls.{name}", arguments)
+
+        def fire() -> Record:
+            done = perform()
             went_down = CONTROL_KINDS[name].interrupts_service and done.exchange.mishap is Mishap.BROKEN
+            if went_down and (again := perform()).accepted:
+                # The network may have lost the first, and the target is evidently up.
+                done = again
             if not (done.accepted or went_down):
-                raise NoEvidence(f"controls.{name} failed: {done.exchange.error or done.exchange.status}")
+                failure = Disturbed if done.in_doubt else NoEvidence
+                raise failure(f"controls.{name} failed: {done.exchange.error or done.exchange.status}")
             return replace(done, operation=name)
 
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from conformance.authoring.context import Scope
@@ -11,9 +12,10 @@ from conformance.driver.calls import NEW_KEY, Call, ObjectHandle
 from conformance.driver.parameters import Edit, Parameters
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
-from conformance.errors import NoEvidence
+from conformance.errors import Disturbed, NoEvidence
 from conformance.history.delivery import Delivery
-from conformance.history.records import Actor
+from conformance.history.outcomes import GATEWAY_STATUSES
+from conformance.history.records import Actor, Purpose
 from conformance.transport.connection import Burst
 from conformance.transport.credentials import Credentials
 from conformance.transport.damage import damaged
@@ -70,10 +72,10 @@ class Caller:
         """Like `send`, but a response that never came is returned, as unknown."""
         return self._scope.holdings.send(self._resource, call, self.actor, self._credentials, how)
 
-    def knock(self, call: Call, seconds: float | None = None) -> Response:
-        """Send to a target that may be down for now."""
+    def knock(self, call: Call) -> Response:
+        """Send to a target that may be down for now, which is then no disturbance."""
         self._resource.driver.sender.breaker.forgive()
-        return self.attempt(call, Sending(seconds=seconds))
+        return self.attempt(replace(call, purpose=Purpose.UPKEEP), Sending(once=True))
 
     def lose(self, call: Call, *, at_answer: bool = False) -> Response:
         """Send the whole request and close the connection, at once or as the response begins."""
@@ -86,15 +88,19 @@ class Caller:
     def _abandon(self, call: Call, delivery: Delivery) -> Response:
         response = self.attempt(call, Sending(delivery))
         if response.exchange.mishap or response.status:
-            raise NoEvidence(f"{self.actor}'s {call.name} was to be abandoned, but got {response}")
+            raise Disturbed(f"{self.actor}'s {call.name} was to be abandoned, but got {response}")
+        if (status := response.exchange.unread_status) in (*GATEWAY_STATUSES, 429):
+            raise Disturbed(
+                f"{self.actor}'s {call.name} was to lose its answer, but that began with {status}"
+            )
         return response
 
     def race(self, calls: Sequence[Call], *, spread: float = 0, read_back: bool = False) -> list[Response]:
         """Send the calls on open connections, with their last bytes released together or over `spread`
         seconds.
 
-        Copies that were throttled took no part, and are left out. A copy without a response may have taken
-        effect: that raises NoEvidence, unless the caller promises to `read_back`.
+        Only the API's own answers are returned. A copy without one, or with a server error that may pass, may
+        have taken effect: that raises NoEvidence, unless the caller promises to `read_back`.
         """
         self._resource.driver.sender.reserve(len(calls))
         burst = Burst(len(calls), spread=spread)
@@ -107,15 +113,18 @@ class Caller:
 
         with ThreadPoolExecutor(len(calls)) as pool:
             everyone = list(pool.map(run, calls))
-        served = [each for each in everyone if each.status not in (0, 401) and not each.throttled]
-        if len(served) < 2:
-            raise NoEvidence(f"too few racing requests were served: one got {everyone[-1]}")
-        first_response = min(each.exchange.answered or 0 for each in served)
-        overlap = sum(each.exchange.sent < first_response for each in served)
+        answered = [each for each in everyone if each.status and not (each.throttled or each.unauthorized)]
+        if len(answered) < 2:
+            raise Disturbed(
+                f"too few racing requests were served: one got {min(everyone, key=answered.__contains__)}"
+            )
+        first_response = min(each.exchange.answered or 0 for each in answered)
+        overlap = sum(each.exchange.sent < first_response for each in answered)
         if not spread:
             if overlap < 2:
-                raise NoEvidence("the racing requests did not overlap")
+                raise Disturbed("the racing requests did not overlap")
             self._scope.overlaps.append(overlap)
-        if not read_back and (unanswered := next((each for each in everyone if not each.status), None)):
-            raise NoEvidence(f"a racing request got {unanswered}")
-        return served
+        unknown = [each for each in everyone if each.in_doubt and each.may_have_written]
+        if unknown and not read_back:
+            raise Disturbed(f"a racing request got {unknown[0]}")
+        return [each for each in answered if not each.in_doubt]

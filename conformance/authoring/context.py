@@ -1,6 +1,6 @@
 """What the examples of one process share, and what one example keeps to itself."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from conformance.authoring.barrier import ControlBarrier
 from conformance.driver.driver import Driver
 from conformance.driver.violations import Violation
-from conformance.history.records import History, Record
+from conformance.history.records import History, Record, Symptom
 from conformance.inventory.holdings import Holdings
 from conformance.inventory.inventory import Inventory
 from conformance.options import Options
@@ -21,9 +21,11 @@ class RunContext:
     inventory: Inventory
 
     @contextmanager
-    def scope(self, barrier: ControlBarrier | None = None) -> Iterator["Scope"]:
+    def scope(
+        self, barrier: ControlBarrier | None = None, proven: Collection[Symptom] = ()
+    ) -> Iterator["Scope"]:
         """Whatever is made within it is deleted when it ends."""
-        scope = Scope(self, Holdings(self.inventory), barrier)
+        scope = Scope(self, Holdings(self.inventory), barrier, history=History(proven))
         try:
             yield scope
         finally:

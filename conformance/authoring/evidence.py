@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from conformance.authoring import proofs
-from conformance.history.delivery import Delivery
 from conformance.history.records import Actor, Record
 from conformance.spec.effects import Effect
 
@@ -87,11 +86,34 @@ def _observations(api: Api) -> list[Record]:
     ]
 
 
-def _are_read_back(api: Api, writes: Iterable[Record]) -> bool:
+def _are_read_back(api: Api, writes: list[Record]) -> bool:
     """Each is followed by a count of its marker, or by a read of its object."""
+    if not writes:
+        return True
     order = {id(record): at for at, record in enumerate(api.scope.history.evidence())}
     latest = {record.marker: order[id(record)] for record in _observations(api)}
     return all(latest.get(write.marker, -1) > order.get(id(write), -1) for write in writes)
+
+
+def _raced(api: Api) -> bool:
+    answered = [each for each in api.scope.history if each.raced and each.exchange.status]
+    return len(answered) > 1 and any(_is_definite(each) and not each.transient for each in answered)
+
+
+def _unknown_writes(api: Api) -> Iterator[Record]:
+    """One that was sent again and accepted is known to have taken effect."""
+    history = api.scope.history.in_play()
+    for at, record in enumerate(history):
+        if not (record.effect.writes and record.marker):
+            continue
+        if record.may_have_written_twice:
+            later = (
+                each for each in history[at:] if each.operation == record.operation and not each.superseded
+            )
+            if not next(later, record).accepted:
+                yield record
+        elif record.in_doubt and record.may_have_written:
+            yield record
 
 
 def _repeats_a_key(api: Api) -> bool:
@@ -110,11 +132,7 @@ DELETED = accepted(Effect.DELETES, "an object was deleted")
 READ_BACK = accepted(Effect.READS, "the object was read back")
 REFUSED = seen("a request was refused", lambda record: record.refused)
 REPEATED = Evidence("a key was used again, and answered", _repeats_a_key)
-RACED = seen(
-    "racing requests were answered",
-    lambda r: r.exchange.delivery is Delivery.RACED and _is_definite(r),
-    times=2,
-)
+RACED = Evidence("racing requests were answered", _raced)
 COUNTED = Evidence(
     "the objects were counted in the list",
     lambda api: any(record.effect is Effect.LISTS for record in _observations(api)),
@@ -128,7 +146,5 @@ LOSS_TOOK_EFFECT = seen(
 # The engine asks this of every requirement that states any evidence.
 UNKNOWN_WRITES_READ_BACK = Evidence(
     "a write without a clear answer did or did not take effect",
-    lambda api: _are_read_back(
-        api, (r for r in api.scope.history if r.unanswered and r.effect.writes and r.marker)
-    ),
+    lambda api: _are_read_back(api, list(_unknown_writes(api))),
 )

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from conformance.errors import NoEvidence
-from conformance.history.records import Purpose
+from conformance.errors import Disturbed, NoEvidence
+from conformance.history.records import OWNER, Actor, Purpose
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.calls import Call
     from conformance.driver.responses import Response
 
+TRIES = 4
 _DECLARED = "proof"
 # Their success is a proof by itself, but they cost an object.
 _COSTLY = ("create", "read")
@@ -63,11 +64,44 @@ def still_works(api: Api, name: str) -> bool:
     if name not in api.capabilities.proofs:
         return False
     request, *form = api.capabilities.proofs[name]
-    call = _requests(api, name)[request]()
-    response = api.caller(name).attempt(call)
-    if response.unanswered:
-        response = api.caller(name).attempt(call)
+    response = _answered(api, name, request)
     return list(_form(response)) == form and _proves(api, request, response)
+
+
+def _answered(api: Api, name: str, request: str) -> Response:
+    for _ in range(TRIES):
+        response = api.caller(name).attempt(_requests(api, name)[request]())
+        if response.unauthorized or not response.in_doubt:
+            return response
+    raise Disturbed(f"a request to see whether the credentials of {name} work got {response}")
+
+
+def is_rejected(api: Api, name: str) -> bool:
+    """Whether credentials that worked at first no longer do, even once they have been renewed."""
+    if api.target.callers[name].anonymous:  # type: ignore[index]
+        return False
+    before = len(api.scope.history)
+    if not _has_lapsed(api, name):
+        return False
+    last = next(each for each in reversed(list(api.scope.history)[before:]) if each.actor == Actor(name))
+    if api.caller(name).credentials.renew(last.exchange) and not _has_lapsed(api, name):
+        raise Disturbed(f"the credentials of {name} had to be renewed")
+    return True
+
+
+def _has_lapsed(api: Api, name: str) -> bool:
+    if name != OWNER.name:
+        return name in api.capabilities.proofs and not still_works(api, name)
+    # The owner may be refused for many reasons, so it must be treated just as a bad token is.
+    request = next(
+        each for each in (_DECLARED, "list", "absent read", "create") if each in _requests(api, name)
+    )
+    response = _answered(api, name, request)
+    if response.ok or response.unauthorized:
+        return not response.ok
+    if request == "absent read" and response.fits("not_found"):
+        return False
+    return any(_form(each) == _form(response) for each in _forged(api, response))
 
 
 def _proves(api: Api, request: str, response: Response) -> bool:
@@ -75,16 +109,21 @@ def _proves(api: Api, request: str, response: Response) -> bool:
         return response.ok and (request != "create" or response.id is not None)
     if response.in_doubt or not (response.ok or response.fits("not_found")):
         return False
+    return any(
+        _form(each) != _form(response) and 0 < each.status < 500 and not each.throttled
+        for each in _forged(api, response)
+    )
+
+
+def _forged(api: Api, response: Response) -> Iterator[Response]:
+    """What the same request gets with credentials that cannot work."""
     caller = api.caller(response.actor.name)
     ways = caller.damaged_credentials()
     # These are as well formed as a token that has expired. A signature comes last, and is the likeliest.
     forged = [ways[how] for how in reversed(ways) if how in WELL_FORMED]
-    rejections = (
+    return (
         caller.using(each, "forged").attempt(replace(response.call, purpose=Purpose.UPKEEP))
         for each in forged
-    )
-    return any(
-        _form(each) != _form(response) and 0 < each.status < 500 and not each.throttled for each in rejections
     )
 
 

@@ -44,7 +44,7 @@ class ReadBack:
         if found == expected:
             return
         operation = self._resource.resource.listing
-        paged = operation and (operation.next or operation.page or operation.offset or scan.pages > 1)
+        paged = operation and (operation.is_paged or scan.pages > 1)
         if found < expected and not paged and scan.size >= SMALLEST_PAGE:
             raise NoEvidence(
                 "an object is missing from a list that may be paged; filter it by {marker}, or set list.next"
@@ -57,7 +57,16 @@ class ReadBack:
         objects = "no object" if not found else "1 object" if found == 1 else f"{found} objects"
         raise Violation(
             f"{after} left {objects}, where there must be {expected or 'none'}",
-            certain=found > 1 and len(keys) == 1 and None not in keys,
+            certain=(found > 1 and len(keys) == 1 and None not in keys)
+            or (not found and self._was_kept(parameters)),
+        )
+
+    def _was_kept(self, parameters: Parameters) -> bool:
+        """Whether the owner's create was accepted, and nothing was sent that could remove its object."""
+        history = [*self._scope.history, *self._scope.upkeep]
+        own = [each for each in history if each.marker == parameters.marker and each.effect.writes]
+        return any(each.accepted and each.actor == OWNER for each in own) and all(
+            each.effect is Effect.CREATES for each in own
         )
 
     def _count(
@@ -93,7 +102,8 @@ class ReadBack:
         if came_late and expected:
             # What came late may have a twin that comes later still.
             resource.pause(min(readings[-1], self.lag or readings[-1]) / 2)
-            scan = read()
+            # The next reading may come from a replica that is further behind.
+            scan = max(read(), scan, key=found)
 
         holdings.saw_list(resource, scan, marker, caller.name)
         resource.history.cite(resource.reading_of(scan, marker, caller.actor))
@@ -126,7 +136,7 @@ class ReadBack:
     def lag(self) -> float:
         """The longest that the list has been seen to trail a create."""
         resource = self._resource
-        return max(resource.capabilities.lag, resource.driver.scans[resource.name].lag)
+        return max(resource.capabilities.lag, resource.driver.scans[resource.name].lag, resource.trail.lag)
 
     # Values, through a read
 

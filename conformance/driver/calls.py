@@ -52,6 +52,7 @@ class Call:
     mangled: bool = False
     """The body is not the declared one, so what it makes may lack the marker."""
     purpose: Purpose = Purpose.TRIAL
+    edit: Edit | None = None
 
     def with_headers(self, headers: Mapping[str, str]) -> Call:
         return replace(self, request=self.request.with_headers(headers))
@@ -111,6 +112,7 @@ class Calls:
             thing if operation.addresses_object else None,
             key,
             mangled=replacing is not None,
+            edit=edit,
         )
 
     def create(

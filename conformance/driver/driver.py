@@ -10,9 +10,10 @@ from conformance.driver.capabilities import Capabilities
 from conformance.driver.identifiers import Markers
 from conformance.driver.likeness import Likeness
 from conformance.driver.listing import SharedScans
+from conformance.driver.trailing import Trail
 from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange, Request
-from conformance.history.outcomes import outcome_of
+from conformance.history.outcomes import may_pass, outcome_of
 from conformance.history.records import Actor, ControlState, Purpose, Record, RequestOutcome
 from conformance.spec.effects import Effect
 from conformance.spec.loading import Source
@@ -23,7 +24,7 @@ from conformance.transport.authentication import credentials_for
 from conformance.transport.commands import run_command
 from conformance.transport.credentials import Credentials
 from conformance.transport.file_secrets import redactor_for, secret_captures
-from conformance.transport.sender import ANONYMOUS, ESSENTIAL, Sender, Sending
+from conformance.transport.sender import ANONYMOUS, ESSENTIAL, ESSENTIAL_REPEATABLE, Sender, Sending
 
 Archive = Callable[[Iterable[Record]], None]
 
@@ -32,12 +33,24 @@ class Driver:
     """Values and capabilities change only before the examples start, and are then read by all threads."""
 
     def __init__(
-        self, source: Source, target: Target, run_id: str, *, rate: float | None = None, worker: int = 0
+        self,
+        source: Source,
+        target: Target,
+        run_id: str,
+        *,
+        rate: float | None = None,
+        concurrency: int | None = None,
+        worker: int = 0,
     ) -> None:
+        """`rate` and `concurrency` are ceilings, beside those of the target file."""
         self.source, self.target, self.run_id = source, target, run_id
         self.redactor = redactor_for(source, target)
         self.sender = Sender(
-            source, target, rate, lambda exchange, caller: self._keep(exchange, caller, "login")
+            source,
+            target,
+            target.limits.rate_under(rate),
+            target.limits.concurrency_under(concurrency),
+            lambda exchange, caller: self._keep(exchange, caller, "login"),
         )
         self.halt = self.sender.halt
         self.markers = Markers(run_id, worker)
@@ -49,6 +62,7 @@ class Driver:
         }
         self.capabilities = {name: Capabilities() for name in target.resources}
         self.scans = {name: SharedScans() for name in target.resources}
+        self.trails = {name: Trail(target.timeouts.list) for name in target.resources}
         self.likenesses = {
             name: Likeness.of(each, target.contract) for name, each in target.resources.items()
         }
@@ -56,6 +70,8 @@ class Driver:
         self._claiming = threading.Lock()
         self.controls_on: tuple[ControlState, ...] = ()
         """Only the control panel sets this."""
+        self.judges_outages = False
+        """Whether every response during a staged outage is to be judged, as a gateway's are."""
         self._credentials: dict[str, Credentials] = {}
         self._archives: list[Archive] = []
         self._unfiled: deque[Record] = deque()
@@ -97,13 +113,19 @@ class Driver:
             raise NoEvidence(f"the credentials of {caller} are not declared, or not captured yet")
         return self._credentials[caller]
 
-    def perform(self, action: Action, setting: str, arguments: Mapping[str, Any] | None = None) -> Record:
+    def perform(
+        self,
+        action: Action,
+        setting: str,
+        arguments: Mapping[str, Any] | None = None,
+        how: Sending = ESSENTIAL,
+    ) -> Record:
         """Carry out a control or a set-up step, even while the run is halting."""
         named = {**self.named, **(arguments or {})}
         if missing := [slot.name for slot in action.slots if slot.name not in named]:
             raise NoEvidence(f"{setting} needs {{{missing[0]}}}, which has not been captured")
         if not action.command:
-            return self.send_upkeep(Request.of(action, named), action.caller or "", setting)
+            return self.send_upkeep(Request.of(action, named), action.caller or "", setting, how)
         try:
             output = run_command(
                 fill(action.command, named), self.source.directory, self.target.timeouts.ready
@@ -115,7 +137,8 @@ class Driver:
         )
 
     def require(self, action: Action, setting: str, arguments: Mapping[str, Any] | None = None) -> Record:
-        record = self.perform(action, setting, arguments)
+        """For an action that may be repeated, such as a switch."""
+        record = self.perform(action, setting, arguments, ESSENTIAL_REPEATABLE)
         if not record.accepted:
             raise NoEvidence(f"{setting} failed: {record.exchange.error or record.exchange.status}")
         return record
@@ -130,8 +153,19 @@ class Driver:
         return records[-1]
 
     def _keep(self, exchange: Exchange, caller: str, operation: str) -> Record:
-        outcome = outcome_of(exchange, self.target.contract)
-        record = Record(exchange, outcome, Actor(caller), Purpose.UPKEEP, "", operation, Effect.UNDECLARED)
+        contract = self.target.contract
+        outcome = outcome_of(exchange, contract)
+        transient = outcome is RequestOutcome.REFUSED and may_pass(exchange, contract)
+        record = Record(
+            exchange,
+            outcome,
+            Actor(caller),
+            Purpose.UPKEEP,
+            "",
+            operation,
+            Effect.UNDECLARED,
+            transient=transient,
+        )
         if self._archives:
             self._unfiled.append(record)
         return record

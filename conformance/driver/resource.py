@@ -14,7 +14,8 @@ from conformance.driver.pruning import LEFT_OUT
 from conformance.driver.responses import Response
 from conformance.errors import NoEvidence
 from conformance.history.messages import Exchange, Request
-from conformance.history.records import OWNER, Actor, History, Purpose, Record
+from conformance.history.outcomes import is_caused_by
+from conformance.history.records import OWNER, Actor, History, Purpose, Record, Turn
 from conformance.spec.effects import Effect
 from conformance.transport.credentials import Credentials
 from conformance.transport.sender import PLAINLY, Sending
@@ -38,6 +39,7 @@ class ResourceDriver:
         self.driver, self.name, self.history, self.essential = driver, name, history, essential
         self.target, self.resource = driver.target, driver.target.resources[name]
         self.calls, self.capabilities = driver.calls[name], driver.capabilities[name]
+        self.trail = driver.trails[name]
 
     def has(self, name: str) -> bool:
         """Whether an operation or a caller is declared, and did not fail in the preflight."""
@@ -52,28 +54,91 @@ class ResourceDriver:
     def send(
         self, call: Call, actor: Actor = OWNER, credentials: Credentials | None = None, how: Sending = PLAINLY
     ) -> Response:
-        """The response may be unknown. Raises NoEvidence only for lasting throttling or a halted run."""
-        driver, controls = self.driver, self.driver.controls_on
+        """The response may be unknown. Raises NoEvidence only for lasting throttling or a halted run.
+
+        A read that trails an accepted write is repeated for as long as `timeouts.list` allows.
+        """
+        numbered = not how.burst and call.purpose is not Purpose.UPKEEP
+        turn = (
+            self.history.next_turn(self.name, call.name, actor)
+            if numbered
+            else Turn(self.name, call.name, actor, 0)
+        )
+        if call.thing and not call.effect.writes:
+            self._await_writes(call.thing.marker)
+        lag, mark = 0.0, None
+        while True:
+            response, age = self._send_once(call, actor, credentials, how, turn)
+            if age is None or not response.superseded:
+                break
+            if mark is not None:
+                self.history.set_aside(mark)
+            lag, mark = age, self.history.mark()
+            self.pause(min(max(0.02, age / 4), self.target.timeouts.list - age))
+        if call.effect.writes:
+            self.trail.saw_write(response)
+        elif lag and response.ok and not response.stale:
+            self.trail.saw_lag(lag)
+        return response
+
+    def _await_writes(self, marker: str) -> None:
+        if (seconds := self.trail.wait(marker)) and not self.target.contract.fresh_reads:
+            self.pause(seconds)
+
+    def _send_once(
+        self, call: Call, actor: Actor, credentials: Credentials | None, how: Sending, turn: Turn
+    ) -> tuple[Response, float | None]:
+        """Returns also how long after a write it was sent, if it is a read that does not show that write."""
+        driver, controls, contract = self.driver, self.driver.controls_on, self.target.contract
+
+        def is_own(exchange: Exchange) -> bool:
+            return (turn, exchange.status) in self.history.proven or any(
+                is_caused_by(state, exchange, contract) or (state.kind.outage and driver.judges_outages)
+                for state in controls
+            )
+
+        def read(exchange: Exchange, *, superseded: bool, stale: bool = False) -> Response:
+            return Response(
+                *(exchange, call, actor, self.target, self.name, controls),
+                superseded=superseded,
+                turn=turn,
+                own=is_own(exchange),
+                stale=stale,
+            )
+
         how = replace(
             how,
             essential=self.essential,
-            # With a control on, a 503 is a response to judge, and not one to wait out.
+            # With a control on, the contract's refusal for an outage may be the very thing to judge.
             waits_out_outage=how.waits_out_outage and not controls,
-            only_reads=not call.effect.writes,
+            repeatable=how.repeatable or not call.effect.writes,
+            is_own=is_own,
+            # What a control causes says nothing about the load.
+            kind=None if controls or how.once else (self.name, call.name),
         )
         tries: list[Exchange] = []
         try:
             driver.sender.send(call.request, credentials or driver.credentials(actor.name), how, tries)
-        finally:
-            responses = [
-                Response(
-                    each, call, actor, self.target, self.name, controls, superseded=each is not tries[-1]
-                )
-                for each in tries
-            ]
-            for response in responses:
-                self._record(response)
-        return responses[-1]
+        except BaseException:
+            for each in tries:
+                self._record(read(each, superseded=each is not tries[-1]))
+            raise
+        for each in tries[:-1]:
+            self._record(read(each, superseded=True))
+        response = read(tries[-1], superseded=False)
+        if (age := self._trailed_by(response)) is not None:
+            response = read(tries[-1], superseded=age < self.target.timeouts.list, stale=True)
+        self._record(response)
+        return response, age
+
+    def _trailed_by(self, read: Response) -> float | None:
+        if read.operation != "read":
+            return None
+        gone = self.is_gone(read)
+        # An object that takes time to become ready may take time to be there at all.
+        if gone and self.resource.ready:
+            return None
+        return self.trail.trailed_by(read, self.capabilities.visible, gone=gone)
 
     def _record(self, response: Response) -> None:
         exchange = response.exchange
@@ -108,6 +173,7 @@ class ResourceDriver:
 
     def read_list(self, actor: Actor, parameters: Parameters, parents: Mapping[str, Any]) -> listing.Scan:
         """A reading that began after this call did, and that holds the marker's objects if the list does."""
+        self._await_writes(parameters.marker)
         first, markers = self.calls.list(parameters, parents).request, self.driver.markers.pattern
         if not markers.fullmatch(parameters.marker):
             return self.scan(actor, first, re.compile(re.escape(parameters.marker.lower())))
@@ -164,11 +230,12 @@ class ResourceDriver:
         longest_pause: float = 5,
     ) -> _Value:
         """Repeat until done or out of time. Only the first and the last try stay in the evidence."""
-        start = time.monotonic()
+        start, turns = time.monotonic(), self.history.turns()
         value = attempt()
         mark = self.history.mark()
         while not done(value) and (waited := time.monotonic() - start) < seconds:
             self.pause(min(max(0.02, waited / 4), longest_pause, seconds - waited))
             self.history.set_aside(mark)
+            self.history.rewind(turns)
             mark, value = self.history.mark(), attempt()
         return value

@@ -8,7 +8,7 @@ from conformance.errors import NoEvidence
 from conformance.history import outcomes
 from conformance.history.lazy import lazy
 from conformance.history.messages import Exchange
-from conformance.history.records import Actor, ControlState, Record, RequestOutcome
+from conformance.history.records import Actor, ControlState, Purpose, Record, RequestOutcome, Symptom, Turn
 from conformance.spec.contract import RefusalName
 from conformance.spec.target import Target
 
@@ -26,18 +26,26 @@ class Response(Record):
         controls: tuple[ControlState, ...] = (),
         *,
         superseded: bool = False,
+        turn: Turn | None = None,
+        own: bool = False,
+        stale: bool = False,
     ) -> None:
-        contract, outage = target.contract, any(state.kind.outage for state in controls)
-        outcome = outcomes.outcome_of(exchange, contract, outage=outage)
-        transient = outcome is RequestOutcome.REFUSED and (
-            (exchange.status in outcomes.GATEWAY_STATUSES and not outage)
-            or outcomes.is_throttled(exchange, contract)
-            or (exchange.status == 401 and not actor.altered)
-        )
+        """With `own`, a status that could be noise is known to be the API's answer to this request."""
+        contract, status = target.contract, exchange.status
+        outcome = outcomes.outcome_of(exchange, contract, own=own)
+        doubtful = throttled = False
+        if status and outcome is not RequestOutcome.ACCEPTED and call.purpose is not Purpose.STAGED:
+            throttled = outcomes.is_throttled(exchange, contract)
+            rejected = not actor.altered and outcomes.is_unauthorized(exchange, contract)
+            caused = any(outcomes.is_caused_by(state, exchange, contract) for state in controls)
+            doubtful = not (throttled or caused) and (rejected or outcomes.may_pass(exchange, contract))
+        transient = outcome is RequestOutcome.REFUSED and (throttled or (doubtful and not own))
         marker = call.marker or (call.thing.marker if call.thing else None)
         super().__init__(
             *(exchange, outcome, actor, call.purpose, resource, call.name, call.effect),
             *(marker, call.idempotency_key, controls, transient, superseded),
+            Symptom(turn, status) if doubtful and turn else None,
+            stale,
         )
         self.call, self.status = call, exchange.status
         self.cause: str | None = None
@@ -52,6 +60,10 @@ class Response(Record):
     @property
     def throttled(self) -> bool:
         return outcomes.is_throttled(self.exchange, self._contract)
+
+    @property
+    def unauthorized(self) -> bool:
+        return outcomes.is_unauthorized(self.exchange, self._contract)
 
     @lazy
     def error_key(self) -> str | None:
@@ -111,7 +123,7 @@ class Response(Record):
         return self
 
     def attribute(self, refusal: RefusalName, cause: str | None = None) -> None:
-        if self.refused and self._contract.refusal(refusal).allows_status(self.status):
+        if self.refused and not self.transient and self._contract.refusal(refusal).allows_status(self.status):
             self.cause = refusal if cause is None else cause or None
 
     def __repr__(self) -> str:

@@ -2,12 +2,11 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 
-from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.context import RunContext
@@ -16,13 +15,17 @@ from conformance.authoring.evidence import UNKNOWN_WRITES_READ_BACK, Evidence, W
 from conformance.driver.responses import Response
 from conformance.driver.violations import NothingToJudge, Unaffected, Violation
 from conformance.engine import endings
+from conformance.engine.contention import Contention, Sighting
+from conformance.engine.doubts import Doubts, doubts_in, rejected_caller
 from conformance.engine.drawing import Example
 from conformance.engine.invariants import Invariants
 from conformance.engine.plan import Task
 from conformance.engine.presenting import Presenter
-from conformance.errors import Halted, NoEvidence, OutOfBudget
-from conformance.history.records import OWNER, Record
+from conformance.errors import Disturbed, Halted, NoEvidence, OutOfBudget
+from conformance.history.outcomes import could_be_gateway
+from conformance.history.records import OWNER, Record, Symptom
 from conformance.report.model import Cause, Finding, LegacyForm
+from conformance.transport.weather import crowd_of
 
 # An example that took this long ran into a time limit, and would again.
 SLOW_EXAMPLE_SECONDS = 1.5
@@ -54,8 +57,17 @@ class Attempt:
     ending: Ending = Ending.HELD
     reason: str = ""
     finding: Finding | None = None
-    doubted: bool = False
-    """It showed a violation that the network could have caused."""
+    certain: bool = False
+    """It showed a violation that no network could have caused."""
+    disturbed: bool = False
+    """It is inconclusive for a reason that may pass."""
+    outdated: bool = False
+    """It read without knowing how far reads can trail."""
+    doubts: Doubts = field(default_factory=Doubts)
+    proven: Collection[Symptom] = ()
+    crowded: list[Sighting] = field(default_factory=list)
+    charges: dict[str, Finding] = field(default_factory=dict)
+    """Violations of other tasks, by name."""
     worth_retrying: bool = False
     requests: int = 0
     seconds: float = 0
@@ -72,7 +84,11 @@ class Attempt:
 class Attempts:
     """It also keeps what any example finds out about other tasks."""
 
-    def __init__(self, run: RunContext, presenter: Presenter, invariants: Invariants) -> None:
+    def __init__(
+        self, run: RunContext, presenter: Presenter, invariants: Invariants, contention: Contention
+    ) -> None:
+        self.problems: dict[str, None] = {}
+        self._contention = contention
         self._run, self._presenter, self._invariants = run, presenter, invariants
         # The same few keys and reasons recur, and redacting is the costliest step of a passing example.
         self._text = lru_cache(1024)(presenter.text)
@@ -88,24 +104,92 @@ class Attempts:
         example: Example,
         barrier: ControlBarrier | None,
         *,
-        recurs: bool,
+        proven: Collection[Symptom] = (),
     ) -> Attempt:
-        """`recurs`: an earlier try of this example showed a violation that was doubted."""
-        attempt, started, task = Attempt(), time.monotonic(), workload.lead
-        with self._run.scope(barrier) as scope:
-            api = task.suite.api(scope, workload.resource)
+        """`proven` are the symptoms to take as the API's own answers. Nothing counts until `commit`."""
+        attempt, started, task = Attempt(proven=proven), time.monotonic(), workload.lead
+        trail = self._run.driver.trails[workload.resource]
+        with self._run.scope(barrier, proven) as scope:
+            api, lag = task.suite.api(scope, workload.resource), trail.lag
             violation = self._play(api, task, case, example, attempt)
             attempt.seconds = time.monotonic() - started
-            attempt.worth_retrying = attempt.seconds < SLOW_EXAMPLE_SECONDS or violation is not None
-            violation = self._check_invariants(api, workload, attempt) or violation
-            if violation:
-                self._judge(api, violation, {**case, **example}, attempt, recurs=recurs)
-            elif attempt.ending is Ending.HELD:
-                self._look_for_evidence(api, task, attempt)
+            attempt.worth_retrying = attempt.seconds < SLOW_EXAMPLE_SECONDS
+            attempt.doubts = doubts_in(api)
+            attempt.outdated = (
+                trail.lag != lag
+                and not api.contract.fresh_reads
+                and any(each.operation == "read" for each in scope.history)
+            )
+            self._weigh(api, workload, violation, {**case, **example}, attempt)
             if attempt.ending is Ending.HELD:
                 self._run.inventory.add_counts(scope.holdings.counts(task.name))
             self._collect_observations(api, attempt)
         return attempt
+
+    def commit(self, attempt: Attempt) -> None:
+        """It is the last word on its example."""
+        with self._lock:
+            self._charges |= {
+                name: each for name, each in attempt.charges.items() if name not in self._charged
+            }
+            self._charged.update(attempt.charges)
+
+    def _weigh(
+        self, api: Api, workload: Workload, violation: Violation | None, values: Example, attempt: Attempt
+    ) -> None:
+        doubts, rejected = attempt.doubts, False
+        if attempt.ending is not Ending.STOPPED:
+            own, charges = self._check_invariants(api, workload, attempt)
+            violation = violation if violation and violation.certain else own or violation
+            unsure = [each for each in (violation, *charges.values()) if each and not each.certain]
+            rejected = self._lost_credentials(
+                api, attempt, thorough=bool(unsure) or attempt.ending is Ending.INCONCLUSIVE
+            )
+            for name, each in charges.items():
+                if each.certain or not (rejected or doubts.first):
+                    self._charge(api, workload, name, each, attempt)
+            attempt.disturbed |= (
+                not rejected and doubts.first is not None and any(each is not violation for each in unsure)
+            )
+        doubt = f"{doubts.first.actor}'s {doubts.first.operation} got {doubts.first}" if doubts.first else ""
+        if violation and (violation.certain or not (rejected or doubt or attempt.outdated)):
+            attempt.ending = Ending.UNAFFECTED if isinstance(violation, Unaffected) else Ending.VIOLATED
+            attempt.certain = violation.certain and not attempt.proven
+            records = violation.shown or api.scope.history.evidence()
+            attempt.finding = self._finding(api, str(violation), records, values, api.scope.story)
+        elif rejected or attempt.ending is Ending.STOPPED:
+            return
+        elif attempt.outdated:
+            self._leave_open(api, "reads trailed a write by more than had been seen before", attempt)
+        elif doubt and (
+            violation or doubts.unresolved or attempt.disturbed or attempt.ending is not Ending.HELD
+        ):
+            attempt.disturbed = True
+            self._leave_open(
+                api, f"{doubt}, which may be the network's doing, or the load's", attempt, doubts.first
+            )
+        elif attempt.ending is Ending.HELD:
+            self._look_for_evidence(api, workload.lead, attempt)
+            attempt.disturbed = attempt.ending is not Ending.HELD and bool(doubt)
+
+    def _lost_credentials(self, api: Api, attempt: Attempt, *, thorough: bool) -> bool:
+        """Whether a caller's credentials have failed, or may have. The attempt then says so."""
+        try:
+            if not (name := rejected_caller(api, thorough=thorough)):
+                return False
+        except (Halted, OutOfBudget) as stop:
+            attempt.ending, attempt.reason = Ending.STOPPED, self._presenter.text(str(stop))
+            return True
+        except NoEvidence as error:
+            attempt.disturbed = True
+            self._leave_open(api, str(error), attempt)
+            return True
+        problem = f"the credentials of the {name} stopped working during the run, and could not be renewed"
+        attempt.ending, attempt.reason = Ending.STOPPED, problem
+        self.problems[problem] = None
+        if name == OWNER.name:
+            self._run.driver.halt.stop(problem)
+        return True
 
     def closing_lack(self, workload: Workload) -> str | None:
         """Look for the evidence that comes after all the examples, and say what is missing."""
@@ -138,13 +222,10 @@ class Attempts:
             return violation
         except NothingToJudge as nothing:
             attempt.ending, attempt.reason = Ending.NOTHING_TO_JUDGE, self._text(str(nothing))
-            if unanswered := [record for record in api.scope.history.evidence() if record.unanswered]:
-                self._leave_open(
-                    api, f"{unanswered[0].actor}'s {unanswered[0].operation} got {unanswered[0]}", attempt
-                )
         except (Halted, OutOfBudget) as stop:
             attempt.ending, attempt.reason = Ending.STOPPED, self._presenter.text(str(stop))
         except NoEvidence as error:
+            attempt.disturbed = isinstance(error, Disturbed)
             self._leave_open(api, str(error), attempt)
         return None
 
@@ -157,47 +238,37 @@ class Attempts:
                 self._leave_open(api, lacking(evidence), attempt)
                 return
 
-    def _leave_open(self, api: Api, why: str, attempt: Attempt) -> None:
-        attempt.finding = self._finding(api, why, api.scope.history.evidence()[-1:])
+    def _leave_open(self, api: Api, why: str, attempt: Attempt, shown: Record | None = None) -> None:
+        attempt.finding = self._finding(api, why, [shown] if shown else api.scope.history.evidence()[-1:])
         attempt.ending, attempt.reason = Ending.INCONCLUSIVE, attempt.finding.summary
 
-    def _judge(
-        self, api: Api, violation: Violation, example: Example, attempt: Attempt, *, recurs: bool
-    ) -> None:
-        records = violation.shown or api.scope.history.evidence()
-        doubts = [] if violation.certain else [record for record in records if record.in_doubt]
-        attempt.doubted = bool(doubts)
-        if doubts and not (recurs and _is_healthy(api, doubts)):
-            self._leave_open(
-                api, f"the target was out of service, or a token had expired: {violation}", attempt
-            )
-            return
-        attempt.ending = Ending.UNAFFECTED if isinstance(violation, Unaffected) else Ending.VIOLATED
-        attempt.finding = self._finding(api, str(violation), records, example, api.scope.story)
-
-    def _check_invariants(self, api: Api, workload: Workload, attempt: Attempt) -> Violation | None:
-        """Returns the violation of the workload's own invariant, unless other tasks share the workload."""
+    def _check_invariants(
+        self, api: Api, workload: Workload, attempt: Attempt
+    ) -> tuple[Violation | None, dict[str, Violation]]:
+        """The violation of the workload's own invariant, unless tasks share the workload, and all others."""
         checked = self._invariants.check(api)
         attempt.applied = checked.applied
         own = checked.violations.pop(workload.lead.name, None) if len(workload.tasks) == 1 else None
         charges = {f"{name}[{resource}]": each for (name, resource), each in api.scope.charges.items()}
-        for name, violation in (charges | checked.violations).items():
-            with self._lock:
-                first = name not in self._charged
-                self._charged.add(name)
-            if first:
-                finding = self._finding(api, str(violation), violation.shown)
-                if all(task.name != name for task in workload.tasks):
-                    finding.seen_during = workload.lead.requirement.id
-                with self._lock:
-                    self._charges[name] = finding
-        return own
+        return own, {
+            name: each for name, each in (charges | checked.violations).items() if name not in self._charged
+        }
+
+    def _charge(
+        self, api: Api, workload: Workload, name: str, violation: Violation, attempt: Attempt
+    ) -> None:
+        finding = attempt.charges[name] = self._finding(api, str(violation), violation.shown)
+        if all(task.name != name for task in workload.tasks):
+            finding.seen_during = workload.lead.requirement.id
+        if violation.certain and not attempt.proven:
+            self.commit(Attempt(charges={name: finding}))
 
     def _collect_observations(self, api: Api, attempt: Attempt) -> None:
         scope = api.scope
         attempt.requests, attempt.overlaps = scope.requests, scope.overlaps
         attempt.notes = [self._text(note, 100_000) for note in scope.notes]
         attempt.omissions = [self._text(line, 100_000) for line in scope.omissions]
+        attempt.crowded = [self._sighting(api, each) for each in scope.history if _is_passing_error(each)]
         attributed = [each for each in scope.history if isinstance(each, Response) and each.cause]
         seen = {
             (each.cause or "", each.resource, each.status, each.error_key)
@@ -214,6 +285,12 @@ class Attempts:
         for form in scope.forms:
             fields = [self._text(name, 200) for name in form["fields"][:100]]
             attempt.legacy.append(LegacyForm.model_validate(form | {"fields": fields}))
+
+    def _sighting(self, api: Api, response: Record) -> Sighting:
+        assert response.symptom
+        crowd, own = crowd_of(response.exchange), not could_be_gateway(response.exchange, api.contract)
+        wanted = self._contention.lacks_example(crowd, own=own)
+        return Sighting(response.symptom, crowd, own, self._finding(api, "", [response]) if wanted else None)
 
     def _finding(
         self,
@@ -232,13 +309,5 @@ def lacking(evidence: Evidence) -> str:
     return f"nothing shows that {evidence.description}"
 
 
-def _is_healthy(api: Api, doubts: Sequence[Record]) -> bool:
-    """Whether a plain request is served now, and whoever was turned away still has working credentials."""
-    turned_away = {record.actor for record in doubts if record.exchange.status == 401} - {OWNER}
-    try:
-        api.tidy()
-        return api.owner.create(api.parameters()).ok and all(
-            proofs.still_works(api, each.name) for each in turned_away
-        )
-    except NoEvidence:
-        return False
+def _is_passing_error(record: Record) -> bool:
+    return record.symptom is not None and record.exchange.status >= 500

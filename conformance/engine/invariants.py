@@ -45,8 +45,10 @@ class Invariants:
                         if rule.check(apis[response.resource], response):
                             checked.applied.add(name)
                     except Violation as violation:
-                        checked.applied.add(name)
-                        checked.violations.setdefault(name, violation)
+                        # A server error that passes by itself is contention, but what it gives away is out.
+                        if not response.transient or (violation.certain and response.status != 401):
+                            checked.applied.add(name)
+                            checked.violations.setdefault(name, violation)
         return checked
 
 

@@ -23,7 +23,7 @@ from conformance.inventory.claims import Count
 from conformance.inventory.inventory import Inventory, LateObject, Remains, places
 from conformance.inventory.sweeping import ledger_address
 from conformance.options import UsageError
-from conformance.report.model import Finding, Stored
+from conformance.report.model import Conditions, Finding, Stored
 from conformance.transport.authentication import check_auth
 
 _log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class Share(Stored):
 
     index: int
     rate: float | None
+    seconds: float | None
     alive: int | None
     total: int | None
     captured: dict[str, Any]
@@ -54,6 +55,7 @@ class Summary(Stored):
     variables: list[str] = []
     charges: dict[str, Finding] = {}
     counts: list[Count] = []
+    conditions: Conditions | None = None
 
 
 class Run:
@@ -69,7 +71,11 @@ class Run:
         source, target, options = plan.source, plan.target, plan.options
         check_auth(source, target)
         rate, worker = (share.rate, share.index + 1) if share else (options.rate, 0)
-        driver = self.driver = Driver(source, target, plan.run_id, rate=rate, worker=worker)
+        driver = self.driver = Driver(
+            source, target, plan.run_id, rate=rate, concurrency=options.concurrency, worker=worker
+        )
+        if (seconds := share.seconds if share else target.limits.seconds) is not None:
+            driver.halt.stop_after(seconds, f"the run reached limits.seconds ({target.limits.seconds:g})")
         self.presenter = Presenter(driver)
         if options.har or events.wants_exchanges():
             driver.add_archive(self._archive)
@@ -79,9 +85,7 @@ class Run:
             for suite in plan.suites:
                 suite.load(driver)
         limits = share or target.limits
-        self._inventory = Inventory(
-            driver, self._open_ledger(), Caps(limits.alive, limits.total), options.concurrency
-        )
+        self._inventory = Inventory(driver, self._open_ledger(), Caps(limits.alive, limits.total))
         self.context = RunContext(options, driver, self._inventory)
         self.ready = share is not None
         """Whether the target answered, so that requirements can be tried."""
@@ -133,11 +137,12 @@ class Run:
 
     def share(self, index: int, shares: int) -> Share:
         """The workers divide the rate and the caps. One beyond `shares` replaces a worker that died."""
-        limits, rate, caps = self.plan.target.limits, self.plan.options.rate, self._inventory.caps
+        limits, rate, caps = self.plan.target.limits, self.driver.sender.rate, self._inventory.caps
         total = None if limits.total is None else (limits.total - caps.made + shares - 1 - index) // shares
         return Share(
             index=index,
             rate=rate and rate / shares,
+            seconds=limits.seconds and self.driver.halt.remaining,
             alive=limits.alive and limits.alive // shares,
             # A replacement cannot know what the dead worker left alive.
             total=0 if index >= shares and caps.capped else total,
@@ -231,14 +236,39 @@ class Run:
         name = target.name or self.plan.source.stem
         return Summary(
             names={"target": self.presenter.text(name), "base_url": self.presenter.text(target.base_url)},
-            requests=driver.sender.requests,
+            requests=driver.sender.weather.requests,
             objects=inventory.caps.made,
-            problems=shown([*self.problems, *inventory.controls.stuck, *driver.halt.problems]),
+            problems=shown(
+                [
+                    *self.problems,
+                    *(self._runner.attempts.problems if self._runner else ()),
+                    *inventory.controls.stuck,
+                    *driver.halt.problems,
+                ]
+            ),
             left=shown(remains.left),
             kept=shown(remains.kept),
             variables=driver.redactor.variables,
             charges={late.count.task: self._late_finding(late) for late in remains.late} | charges,
             counts=[] if self._leads else inventory.counts,
+            conditions=self._conditions(),
+        )
+
+    def _conditions(self) -> Conditions:
+        driver, runner = self.driver, self._runner
+        weather, governor = driver.sender.weather, driver.sender.governor
+        lags = [
+            max(driver.trails[name].lag, driver.scans[name].lag, each.lag)
+            for name, each in driver.capabilities.items()
+        ]
+        return Conditions(
+            disturbances=dict(weather.disturbances),
+            resent=weather.resent,
+            redrawn=runner.pursuit.redrawn if runner else 0,
+            concurrency=governor.settled if runner else 0,
+            ceiling=governor.ceiling if runner else 0,
+            lag=round(max(lags), 2),
+            contention=runner.contention.finding(weather.crowds) if runner else None,
         )
 
     def _late_finding(self, late: LateObject) -> Finding:

@@ -5,31 +5,25 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
-from typing import NamedTuple
 
 from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.context import RunContext
 from conformance.authoring.evidence import When
 from conformance.engine import endings, workloads
 from conformance.engine.accumulator import Accumulator, TaskResult
-from conformance.engine.attempts import SLOW_EXAMPLE_SECONDS, Attempts, Ending, Workload
+from conformance.engine.attempts import SLOW_EXAMPLE_SECONDS, Attempt, Attempts, Ending, Workload
+from conformance.engine.contention import Contention
 from conformance.engine.drawing import Drawing, Example
 from conformance.engine.invariants import Invariants
 from conformance.engine.plan import Plan, Task
 from conformance.engine.presenting import Presenter
+from conformance.engine.pursuit import Job, Next, Pursuit
+from conformance.errors import Halted, OutOfBudget
 from conformance.spec.control_kinds import CONTROL_KINDS
 
 SHRINK_REQUESTS = 200
 SHRINK_SECONDS = 5
 _log = logging.getLogger(__name__)
-
-
-class Job(NamedTuple):
-    accumulator: Accumulator
-    case: int
-    number: int
-    recurs: bool = False
-    is_retry: bool = False
 
 
 class Runner:
@@ -45,13 +39,15 @@ class Runner:
         self._tasks = [
             task for task in plan.tasks if task.settled is None and not workloads.obstacle(task, run)
         ]
-        self.attempts = Attempts(run, presenter, Invariants(self._tasks))
+        self.contention, self._governor = Contention(), run.driver.sender.governor
+        self.attempts = Attempts(run, presenter, Invariants(self._tasks), self.contention)
+        self.pursuit = Pursuit(run, self.attempts, self.contention)
         self._drawing = Drawing(plan.seed, self._depth, plan.target.values)
-        self._width = min(run.options.concurrency, self._caps.lanes or run.options.concurrency)
+        self._width = min(self._governor.ceiling, self._caps.lanes or self._governor.ceiling)
         self._pool = ThreadPoolExecutor(self._width, thread_name_prefix="example")
-        self._aside = ThreadPoolExecutor(1, thread_name_prefix="shrinking")
+        self._aside = ThreadPoolExecutor(1, thread_name_prefix="alone")
         self._accumulators: dict[Task, Accumulator] = {}
-        self._futures: dict[Accumulator, list[Future[None]]] = {}
+        self._futures: dict[Accumulator, list[Future[Job | None]]] = {}
         self._failed: set[str] = set()
 
     def start(self, tasks: Iterable[Task]) -> None:
@@ -77,8 +73,10 @@ class Runner:
             self._run_alone(self._same_requirement(task))
         self.start([task])
         accumulator = self._accumulators[task]
-        for future in self._futures.pop(accumulator, ()):
-            future.result()
+        if put_off := [job for future in self._futures.pop(accumulator, ()) if (job := future.result())]:
+            self._wait_for_quiet()
+            self._finish_alone(put_off)
+            self._close(accumulator)
         if _is_unaffected(accumulator) and not all(
             _is_unaffected(self._accumulators[each]) for each in self._same_requirement(task)
         ):
@@ -114,35 +112,51 @@ class Runner:
         self._accumulators |= dict.fromkeys(workload.tasks, accumulator)
         return accumulator
 
-    def _try(self, job: Job, barrier: ControlBarrier | None = None) -> Job | None:
-        """Returns the job's second try, if it deserves one."""
+    def _advance(self, job: Job, barrier: ControlBarrier | None = None) -> Next:
         accumulator, task = job.accumulator, job.accumulator.workload.lead
         try:
             if accumulator.decided and (self._caps.capped or not accumulator.may_show_more(job.case)):
-                return None
-            if job.number == 0 and not job.is_retry:
-                _log.info("trying %s, %d examples", task.name, accumulator.examples)
-            example = self._drawing.example(task.requirement, task.subject, job.number)
-            attempt = self.attempts.run(
-                accumulator.workload, accumulator.cases[job.case], example, barrier, recurs=job.recurs
-            )
+                return Next.DONE
+            if job.example is None:
+                if job.number == 0:
+                    _log.info("trying %s, %d examples", task.name, accumulator.examples)
+                job.example = self._drawing.example(task.requirement, task.subject, job.number)
+            return self.pursuit.advance(job, barrier)
+        except (Halted, OutOfBudget) as stop:
+            accumulator.stop(self._presenter.text(str(stop)))
         except Exception as error:
             accumulator.stop(self._presenter.text(f"the suite crashed: {error!r}"))
-            return None
         finally:
             if barrier:
                 barrier.leave()
-        accumulator.observe(attempt)
-        if attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.is_retry:
-            return job._replace(recurs=attempt.doubted, is_retry=True)
-        accumulator.add(job.case, example, attempt)
+        return Next.DONE
+
+    def _pursue(self, job: Job) -> Next:
+        while True:
+            with self._governor.slot():
+                if (step := self._advance(job)) is not Next.AGAIN:
+                    return step
+
+    def _run_beside_others(self, job: Job) -> Job | None:
+        """Returns the job if it is to be tried again alone."""
+        if self._pursue(job) is Next.ALONE:
+            with self._governor.slot():
+                self.pursuit.check_service(job)
+            return job
+        if job.accumulator.finish_example():
+            with self._governor.slot():
+                self._close(job.accumulator)
         return None
 
-    def _run_beside_others(self, job: Job) -> None:
-        if again := self._try(job):
-            self._try(again)
-        if job.accumulator.finish_example():
-            self._close(job.accumulator)
+    def _wait_for_quiet(self) -> None:
+        wait([future for futures in self._futures.values() for future in futures])
+
+    def _finish_alone(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            _log.info("trying an example of %s again, alone", job.accumulator.workload.lead.name)
+            job.alone = True
+            # Not on this thread, so that a signal never lands between a request and its record.
+            self._aside.submit(self._pursue, job).result()
 
     def _close(self, accumulator: Accumulator) -> None:
         wanted = any(each.when is When.AFTER for each in accumulator.workload.lead.requirement.evidence)
@@ -151,25 +165,28 @@ class Runner:
 
     def _run_alone(self, tasks: list[Task]) -> None:
         """All resources share each switch of a control, and nothing else runs beside them."""
-        wait([future for futures in self._futures.values() for future in futures])
+        self._wait_for_quiet()
         opened = [self._open(workload) for workload in workloads.workloads(tasks, self._run)]
         by_case: dict[str, list[Job]] = {}
         for job in (job for accumulator in opened for job in _jobs(accumulator)):
             by_case.setdefault(str(job.accumulator.cases[job.case]), []).append(job)
         for jobs in by_case.values():
-            self._in_step(self._in_step(jobs))
+            self._in_step(jobs)
         for accumulator in opened:
             self._close(accumulator)
 
-    def _in_step(self, jobs: list[Job]) -> list[Job]:
-        """Returns the second tries."""
-        again: list[Job] = []
-        for start in range(0, len(jobs), self._width):
-            batch = jobs[start : start + self._width]
-            again += filter(
-                None, self._pool.map(partial(self._try, barrier=ControlBarrier(len(batch))), batch)
-            )
-        return again
+    def _in_step(self, jobs: list[Job]) -> None:
+        put_off: list[Job] = []
+        while jobs:
+            width = min(self._width, self._governor.borne)
+            batch, jobs = jobs[:width], jobs[width:]
+            steps = self._pool.map(partial(self._advance, barrier=ControlBarrier(len(batch))), batch)
+            for job, step in zip(batch, list(steps), strict=True):
+                if step is not Next.DONE:
+                    (jobs if step is Next.AGAIN else put_off).append(job)
+        for job in put_off[:1]:
+            self._aside.submit(self.pursuit.check_service, job).result()
+        self._finish_alone(put_off)
 
     def _shrink(self, accumulator: Accumulator) -> None:
         failure, workload = accumulator.failure, accumulator.workload
@@ -186,16 +203,19 @@ class Runner:
         _log.info("shrinking the example that breaks %s", workload.lead.name)
         requests, deadline = 0, time.monotonic() + SHRINK_SECONDS
 
+        def run(example: Example, barrier: ControlBarrier | None) -> Attempt:
+            with self._governor.slot():
+                return self.attempts.run(
+                    workload, failure.case, example, barrier, proven=failure.attempt.proven
+                )
+
         def fails(example: Example) -> bool | None:
             nonlocal requests
             if requests >= SHRINK_REQUESTS or time.monotonic() > deadline or self._run.driver.halt:
                 return None
             barrier = ControlBarrier(1) if workload.lead.exclusive else None
             # Not on this thread, so that a signal never lands between a request and its record.
-            run = partial(
-                self.attempts.run, workload, failure.case, example, barrier, recurs=failure.attempt.doubted
-            )
-            attempt = self._aside.submit(run).result()
+            attempt = self._aside.submit(run, example, barrier).result()
             accumulator.observe(attempt)
             requests += max(1, attempt.requests)
             if attempt.ending is Ending.VIOLATED:

@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ from conformance.engine.plan import Plan
 from conformance.engine.presenting import redact_report, redact_result
 from conformance.engine.run import Summary
 from conformance.report import verdict
-from conformance.report.model import Finding, Report, Result, RunInfo
+from conformance.report.model import Conditions, Finding, Report, Result, RunInfo
 from conformance.report.text import counted
 from conformance.transport.file_secrets import redactor_for
 from conformance.version import __version__
@@ -88,6 +89,7 @@ class Scoreboard:
             requests=sum(summary.requests for summary in summaries),
             objects=sum(summary.objects for summary in summaries),
             run=self._identity(),
+            conditions=_added([summary.conditions for summary in summaries if summary.conditions]),
             problems=list(dict.fromkeys(problems)),
             leftovers=[*left, *dict.fromkeys(line for summary in summaries for line in summary.kept)],
             results=results,
@@ -119,6 +121,18 @@ class Scoreboard:
             | {"controls": not options.no_controls, "started": self._started.replace(microsecond=0)}
             | {"seconds": round(time.monotonic() - self._clock, 2)}
         )
+
+
+def _added(parts: list[Conditions]) -> Conditions:
+    counts = ("resent", "redrawn", "concurrency", "ceiling")
+    return Conditions(
+        disturbances=dict(
+            sorted(sum((Counter(part.disturbances) for part in parts), Counter[str]()).items())
+        ),
+        lag=max((part.lag for part in parts), default=0),
+        contention=next((part.contention for part in parts if part.contention), None),
+        **{name: sum(getattr(part, name) for part in parts) for name in counts},
+    )
 
 
 def _distinct(records: list[Any]) -> list[Any]:

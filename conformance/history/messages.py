@@ -133,6 +133,8 @@ class Exchange:
     """When the last byte left, by time.monotonic."""
     answered: float | None = None
     delivery: Delivery = Delivery.WHOLE
+    crowd: int = 1
+    """How many requests of this process were under way with it, itself included."""
     unread_status: int = 0
     """Of a response that was left unread on purpose."""
 

@@ -1,24 +1,53 @@
 """Reading an exchange through a contract."""
 
 from conformance.history.messages import Exchange
-from conformance.history.records import RequestOutcome
+from conformance.history.records import ControlState, RequestOutcome
 from conformance.spec.contract import Contract, Refusal, RefusalName
 
 # A load balancer or a proxy gives these for a server that did not answer it.
 GATEWAY_STATUSES = (502, 503, 504)
+REQUEST_TIMEOUT = 408
+# HTTP itself gives this status to a method that a server does not know.
+NOT_IMPLEMENTED = 501
+_PASSING = ("unavailable", "throttled")
 
 
-def outcome_of(exchange: Exchange, contract: Contract, *, outage: bool = False) -> RequestOutcome:
-    """With `outage`, the suite has put the API out of service, so it expects a gateway's statuses."""
+def outcome_of(exchange: Exchange, contract: Contract, *, own: bool = False) -> RequestOutcome:
+    """With `own`, the response is known to come from the API."""
     status = exchange.status
     if is_success(exchange, contract):
         return RequestOutcome.ACCEPTED
     # A redirect is never followed, and may come before the work or after it.
     if status < 200 or 300 <= status < 400:
         return RequestOutcome.UNKNOWN
-    if status in GATEWAY_STATUSES and not (outage or _bears_own_mark(exchange, contract)):
+    if could_be_gateway(exchange, contract) and not own:
         return RequestOutcome.UNKNOWN
     return RequestOutcome.REFUSED
+
+
+def could_be_gateway(exchange: Exchange, contract: Contract) -> bool:
+    return exchange.status in GATEWAY_STATUSES and not _bears_own_mark(exchange, contract)
+
+
+def is_server_error(status: int) -> bool:
+    return status >= 500 and status != NOT_IMPLEMENTED
+
+
+def may_pass(exchange: Exchange, contract: Contract) -> bool:
+    """Whether a response may say more about the network, or the load, than about its request."""
+    if not (is_server_error(exchange.status) or exchange.status == REQUEST_TIMEOUT):
+        return is_declared(exchange, contract, "unavailable")
+    return not any(
+        name not in _PASSING and (entry.key or entry.when) and fits(exchange, contract, entry)
+        for name, entry in contract.refusals.items()
+    )
+
+
+def is_caused_by(control: ControlState, exchange: Exchange, contract: Contract) -> bool:
+    """Whether this is the refusal that a control is on for."""
+    if (refusal := contract.refusals.get(control.name)) is not None:  # type: ignore[call-overload]
+        return fits(exchange, contract, refusal)
+    return control.kind.outage and exchange.status in GATEWAY_STATUSES
 
 
 def _bears_own_mark(exchange: Exchange, contract: Contract) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from conformance.history.delivery import Delivery, Mishap
 from conformance.spec.control_kinds import CONTROL_KINDS, ControlKind
 from conformance.spec.effects import Effect
 
@@ -61,6 +63,23 @@ class ControlState:
         return CONTROL_KINDS[self.name]
 
 
+class Turn(NamedTuple):
+    """A request's place in its example, which is the same each time the example is tried."""
+
+    resource: str
+    operation: str
+    actor: Actor
+    number: int
+    """Among the requests with the same three. The copies of a race all have 0."""
+
+
+class Symptom(NamedTuple):
+    """A status that may be noise, at one turn."""
+
+    turn: Turn
+    status: int
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """One request. Its address, times and delivery are in `exchange`."""
@@ -77,9 +96,13 @@ class Record:
     idempotency_key: str | None = None
     controls: tuple[ControlState, ...] = ()
     transient: bool = False
-    """A refusal that may pass by itself: an outage that no control caused, throttling, an expired token."""
+    """A refusal that may pass by itself: a server error, throttling, an expired token."""
     superseded: bool = False
     """The request was sent again, and the requirement got the later response."""
+    symptom: Symptom | None = None
+    """Set if its status is one that may pass, even where it has been shown not to."""
+    stale: bool = False
+    """A read that does not show a write which had been accepted."""
 
     @property
     def accepted(self) -> bool:
@@ -106,11 +129,26 @@ class Record:
         """Whether it may say more about the network, or the moment, than about the API."""
         return self.unanswered or (self.transient and not self.superseded)
 
+    @property
+    def may_have_written_twice(self) -> bool:
+        """Whether it was sent again although it may have taken effect."""
+        unsure = self.transient or self.outcome is RequestOutcome.UNKNOWN
+        return (
+            self.superseded and unsure and self.may_have_written and self.exchange.mishap is not Mishap.UNSENT
+        )
+
+    @property
+    def raced(self) -> bool:
+        return self.exchange.delivery is Delivery.RACED
+
 
 class History:
     """Records are only ever added. Evidence is a view that leaves out the routine ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, proven: Collection[Symptom] = ()) -> None:
+        self.proven = proven
+        """The symptoms that are taken as the API's own answers."""
+        self._turns: Counter[tuple[str, str, Actor]] = Counter()
         self._entries: list[Record] = []
         self._cited: set[int] = set()
         self._set_aside: set[int] = set()
@@ -119,6 +157,20 @@ class History:
     def append(self, record: Record) -> None:
         with self._lock:
             self._entries.append(record)
+
+    def next_turn(self, resource: str, operation: str, actor: Actor) -> Turn:
+        with self._lock:
+            number = self._turns[resource, operation, actor] = self._turns[resource, operation, actor] + 1
+        return Turn(resource, operation, actor, number)
+
+    def turns(self) -> Counter[tuple[str, str, Actor]]:
+        with self._lock:
+            return self._turns.copy()
+
+    def rewind(self, turns: Counter[tuple[str, str, Actor]]) -> None:
+        """So that later turns do not depend on how often something was polled."""
+        with self._lock:
+            self._turns = turns.copy()
 
     def cite(self, record: Record) -> None:
         """Add to the evidence something that was no request of this example, such as a shared reading."""
@@ -145,6 +197,12 @@ class History:
         with self._lock:
             return len(self._entries) - len(self._cited)
 
+    def in_play(self) -> list[Record]:
+        """Every request that has not been set aside."""
+        with self._lock:
+            left_out = self._set_aside | self._cited
+            return [record for at, record in enumerate(self._entries) if at not in left_out]
+
     def evidence(self) -> list[Record]:
         with self._lock:
             return [
@@ -155,4 +213,9 @@ class History:
 
 
 def _tells(record: Record) -> bool:
-    return record.purpose is not Purpose.UPKEEP and not (record.purpose is Purpose.PAGE and record.accepted)
+    routine = record.purpose is Purpose.UPKEEP or (record.purpose is Purpose.PAGE and record.accepted)
+    # The error that a read met on an earlier try shows nothing, and would make a finding harder to read.
+    return not (
+        routine
+        or (record.superseded and not (record.effect.writes or record.stale or record.exchange.status == 401))
+    )

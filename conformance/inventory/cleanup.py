@@ -6,13 +6,14 @@ from functools import partial
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.resource import ListRefused, ResourceDriver
 from conformance.errors import NoEvidence
+from conformance.history.delivery import Mishap
 from conformance.history.records import OWNER, Actor, Purpose
 from conformance.inventory import namesakes, ownership
 from conformance.inventory.claims import Claim, Held, Search, Standing
 from conformance.inventory.ownership import Sighting
 from conformance.transport.sender import Sending
 
-DELETE_ATTEMPTS = 3
+DELETE_ATTEMPTS = 4
 LAG_MARGIN = 1.5
 _NOT_REPEATED = Sending(waits_out_outage=False)
 
@@ -80,7 +81,7 @@ def delete_known(resource: ResourceDriver, claim: Claim) -> None:
 
 
 def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
-    troubles = 0
+    unseen = 0
     for attempt in range(DELETE_ATTEMPTS + 1):
         try:
             if held.standing is not Standing.OURS and not confirm(resource, claim, held):
@@ -88,8 +89,8 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
             if attempt == DELETE_ATTEMPTS or _try_delete(resource, claim, held):
                 return
         except NoEvidence as error:
-            claim.failure, troubles = str(error), troubles + 1
-            if troubles > 1 or resource.driver.sender.breaker.unreachable:
+            claim.failure, unseen = str(error), unseen + 1
+            if unseen > 1 or resource.driver.sender.breaker.unreachable:
                 return
         resource.pause(0.1 * attempt)
 
@@ -119,12 +120,14 @@ def _try_delete(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
             return True
     if response.ok:
         held.standing = Standing.DELETED
+    elif response.exchange.mishap is Mishap.UNSENT:
+        held.standing = Standing.OURS
     elif not (resource.has("read") or resource.has("list") or response.may_have_written):
         # A 404 may be about a mistyped path, so where the object can be looked for, that has the last word.
         held.standing = Standing.GONE if response.status in (404, 410) else Standing.OURS
     elif response.status in (401, 403) and not claim.parents and maker != OWNER:
         held.maker, held.standing = OWNER.name, Standing.REPORTED
-    if not response.status:
+    if response.exchange.mishap is Mishap.OVERRUN:
         raise NoEvidence(claim.failure)
     return not held.standing.may_remain
 

@@ -20,6 +20,11 @@ class Novelty(Enum):
     """The example has met it, but here it may name a further object, or a stranger's."""
 
 
+def is_keyed(resource: ResourceDriver, call: Call) -> bool:
+    """Whether the contract promises that sending it twice makes one object."""
+    return bool(call.idempotency_key) and resource.target.promises("idempotency", resource.name)
+
+
 def marker_placing(resource: ResourceDriver, call: Call, marker: str) -> tuple[bool, set[str]]:
     """Whether a create carries the marker as the declared one does, and the other fields that hold it."""
     if not call.mangled:

@@ -97,6 +97,9 @@ class Holdings:
                 claim.search = before
             self._keys.update(filter(None, [call.idempotency_key]))
         unknown = Search.AT_END if findable else Search.FUTILE
+        # A server that ignores the key would make a second object, which a cap has no room for.
+        if findable and creates.is_keyed(resource, call) and not self._caps.capped:
+            how = replace(how, repeatable=True)
         try:
             response = resource.send(call, actor, credentials, how)
         except BaseException:
@@ -110,7 +113,7 @@ class Holdings:
             self._inventory.saw_markerless(resource.name, accepted=response.ok)
         with self._lock:
             if any(each.superseded and each.may_have_written for each in _tries(resource, call)):
-                claim.need_search()
+                claim.need_search(Search.DUE if response.ok else unknown)
             if response.exchange.delivery is Delivery.RACED:
                 claim.need_search()
             if not response.may_have_written or response.exchange.mishap is Mishap.UNSENT:
@@ -205,10 +208,11 @@ class Holdings:
         how: Sending,
     ) -> Response:
         found = self._find(resource.name, thing)
-        if not ownership.names_itself(resource, thing):
+        if call.effect not in _MAY_REMOVE and found and found[1].standing.may_remain:
+            how = replace(how, repeatable=True)
+        elif not ownership.names_itself(resource, thing):
             # By a later try, the id may be someone else's.
-            removes = call.effect in _MAY_REMOVE or not (found and found[1].standing.may_remain)
-            how = replace(how, waits_out_outage=how.waits_out_outage and not removes)
+            how = replace(how, waits_out_outage=False)
         send = partial(resource.send, call, actor, credentials, how)
         if found and thing.absent and found[1].standing is Standing.FORMER:
             cleanup.confirm(resource, *found)
@@ -403,6 +407,11 @@ class Holdings:
         """Delete now what is known by id."""
         for claim in self.claims:
             cleanup.delete_known(self._cleaner(claim, history), claim)
+
+    def discard(self, resource: str, marker: str, history: History) -> None:
+        """Delete now what is known by id under one marker."""
+        claim = self.claim(resource, marker)
+        cleanup.delete_known(self._cleaner(claim, history), claim)
 
     def release(self, history: History, claims: Iterable[Claim] | None = None) -> None:
         """Objects that are not known by id wait for the end of the run, when late ones have landed."""

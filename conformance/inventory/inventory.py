@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from conformance.driver.driver import Driver
@@ -67,10 +66,9 @@ def id_selectors(resource: Resource) -> list[str | None]:
 
 
 class Inventory:
-    def __init__(self, driver: Driver, ledger: Ledger, caps: Caps, concurrency: int) -> None:
+    def __init__(self, driver: Driver, ledger: Ledger, caps: Caps) -> None:
         self.driver, self.ledger, self.caps = driver, ledger, caps
         self.controls, self.steps = ControlPanel(driver, ledger), Steps(driver, ledger)
-        self._concurrency = concurrency
         self._open: dict[Place, Claim] = {}
         """Those of examples that are running, or that their examples could not settle."""
         self._counts: dict[tuple[str, str], Count] = {}
@@ -158,7 +156,7 @@ class Inventory:
         _log.info("cleaning up; %d markers are still to be looked for", len(claims))
         self._in_parallel(self._settle, claims.values())
         looks = [
-            LastLook(name, claims, self._resource, partial(self._in_parallel, self._delete_known))
+            LastLook(name, claims, self._resource, self._delete_all)
             for name, resource in self.driver.target.resources.items()
             if resource.listing and through_lists and not self.driver.sender.breaker.unreachable
         ]
@@ -194,6 +192,10 @@ class Inventory:
                 if claim.search:
                     cleanup.search(resource, claim)
 
+    def _delete_all(self, claims: Iterable[Claim]) -> None:
+        with self.driver.sender.governor.aside():
+            self._in_parallel(self._delete_known, claims)
+
     def _delete_known(self, claim: Claim) -> None:
         with self._resource(claim.resource) as resource:
             cleanup.delete_known(resource, claim)
@@ -215,8 +217,9 @@ class Inventory:
         (remains.left if deletable else remains.kept).extend(lines)
 
     def _in_parallel(self, work: Callable[[_Item], None], items: Iterable[_Item]) -> None:
-        pool = ThreadPoolExecutor(self._concurrency)
+        governor = self.driver.sender.governor
+        pool = ThreadPoolExecutor(governor.ceiling)
         try:
-            list(pool.map(work, list(items)))
+            list(pool.map(governor.governed(work), list(items)))
         finally:
             pool.shutdown(cancel_futures=True)

@@ -7,10 +7,14 @@ from conformance.driver.driver import Driver
 from conformance.errors import NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.messages import Request
+from conformance.history.records import Record
 from conformance.inventory.ledger import Ledger
 from conformance.inventory.ownership import Sighting
 from conformance.spec.operations import Action
 from conformance.spec.placeholders import slots
+from conformance.transport.sender import ESSENTIAL_REPEATABLE
+
+UNDO_ATTEMPTS = 3
 
 
 class Steps:
@@ -19,16 +23,18 @@ class Steps:
         self._owed: dict[int, Mapping[str, Any] | None] = {}
         """By index: what the step captured, or None while its outcome is unknown."""
         self._recalled = False
+        self._doubts: dict[int, str] = {}
 
     def take(self, index: int) -> None:
         """Raises NoEvidence unless the step succeeds and finds all that it captures."""
         driver, step, setting = self._driver, self._driver.target.setup[index], f"setup.{index}"
         if step.undo:
             self._owe(index, None)
-        record = driver.perform(step, setting)
+        record = self._perform(index)
         exchange = record.exchange
         if not record.accepted:
-            if step.undo and (not record.may_have_written or exchange.mishap is Mishap.UNSENT):
+            harmless = not record.may_have_written or exchange.mishap is Mishap.UNSENT
+            if step.undo and harmless and index not in self._doubts:
                 self._paid(index)
             raise NoEvidence(f"{setting} failed: {exchange.error or exchange.status}")
         values = {name: exchange.select(selector) for name, selector in step.capture.items()}
@@ -40,6 +46,20 @@ class Steps:
         for name in values.keys() - found.keys():
             raise NoEvidence(f"{setting}.capture.{name}: {step.capture[name]} finds nothing in the answer")
 
+    def _perform(self, index: int) -> Record:
+        driver, step, setting = self._driver, self._driver.target.setup[index], f"setup.{index}"
+        # One without an undo leaves nothing, and a PUT that is sent twice makes one thing.
+        if not step.undo or step.method == "PUT":
+            return driver.perform(step, setting, how=ESSENTIAL_REPEATABLE)
+        record = driver.perform(step, setting)
+        if record.in_doubt and record.exchange.mishap is not Mishap.UNSENT:
+            self._doubts[index] = (
+                f"{setting} was sent again after it got {record.exchange.error or record.exchange.status},"
+                " and what its first try may have made is not known"
+            )
+            record = driver.perform(step, setting)
+        return record
+
     def recall(self, steps: Mapping[int, Mapping[str, Any] | None]) -> None:
         """Take over the steps of a run that has ended, and log in again as it did."""
         self._owed, self._recalled = dict(steps), True
@@ -50,7 +70,13 @@ class Steps:
 
     def undo_all(self) -> list[str]:
         """Returns a line for each step that may not have been undone."""
-        failures = []
+        # An undo that names the run's id, and nothing captured, reaches what either try made.
+        steps = self._driver.target.setup
+        failures = [
+            doubt
+            for index, doubt in self._doubts.items()
+            if (undo := steps[index].undo) and any(map(undo.uses, steps[index].capture))
+        ]
         for index in sorted(self._owed, reverse=True):
             try:
                 self._undo(index)
@@ -64,23 +90,28 @@ class Steps:
         undo = steps[index].undo if index < len(steps) else None
         if undo is None:
             raise NoEvidence(f"setup.{index} is not undone, since the target file no longer has its undo")
-        sighting = self._look(index, undo)
-        if sighting is Sighting.OTHER:
-            raise NoEvidence(
-                f"setup.{index} is not undone, since nothing shows that this run made what is there"
-            )
-        if sighting is Sighting.OURS:
+        for attempt in range(UNDO_ATTEMPTS):
+            sighting = self._look(index, undo, sent=attempt > 0)
+            if sighting is Sighting.OTHER:
+                raise NoEvidence(
+                    f"setup.{index} is not undone, since nothing shows that this run made what is there"
+                )
+            if sighting is Sighting.NOTHING:
+                return
             done = driver.perform(undo, setting)
-            if not (done.accepted or done.exchange.status in (404, 410)):
-                raise NoEvidence(f"{setting} failed: {done.exchange.error or done.exchange.status}")
+            if done.accepted or done.exchange.status in (404, 410):
+                return
+            if not done.in_doubt:
+                break
+        raise NoEvidence(f"{setting} failed: {done.exchange.error or done.exchange.status}")
 
-    def _look(self, index: int, undo: Action) -> Sighting:
+    def _look(self, index: int, undo: Action, *, sent: bool) -> Sighting:
         """What an undo would reach. OTHER stands for all that is not known to be ours."""
         driver = self._driver
         values = {slot.name: str(driver.named.get(slot.name, "")) for slot in undo.slots}
         own = [slot for slot in undo.slots if driver.run_id in values[slot.name]]
-        # An id from a ledger may have been given out again.
-        stale = self._recalled and any(
+        # An id from a ledger, or one whose undo was `sent` already, may have been given out again.
+        stale = (self._recalled or sent) and any(
             self._is_captured(name) and driver.run_id not in value for name, value in values.items()
         )
         if any(not stale or slot.location[0] == "path" for slot in own):
@@ -93,7 +124,10 @@ class Steps:
             return Sighting.OTHER
         look = Request.of(undo, driver.named)
         read = driver.send_upkeep(
-            Request("GET", look.path, look.query, look.headers), undo.caller or "", "read"
+            Request("GET", look.path, look.query, look.headers),
+            undo.caller or "",
+            "read",
+            ESSENTIAL_REPEATABLE,
         )
         if read.exchange.status in (404, 410):
             return Sighting.NOTHING

@@ -1,6 +1,7 @@
 """After a killed run: switching its controls off and deleting what it left."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from conformance.driver.driver import Driver
@@ -38,14 +39,17 @@ def sweep(
     check_auth(source, target)
     if run is not None and not RUN_ID.fullmatch(run):
         raise UsageError(f"{run!r} is not a run id; a run prints its id first, as in cf1a2b3c")
-    drivers = [Driver(source, target, run or "cf000000", rate=options.rate, worker=SWEEPER)]
+    driver_of = partial(
+        Driver, source, target, rate=options.rate, concurrency=options.concurrency, worker=SWEEPER
+    )
+    drivers = [driver_of(run or "cf000000")]
     try:
         if run is None or only_recorded:
             ledgers = ledger.read_all(directory)
             found = sorted(
                 {each.run for each in ledgers if _is_for(each, drivers[0]) and run in (None, each.run)}
             )
-            drivers = [Driver(source, target, each, rate=options.rate, worker=SWEEPER) for each in found]
+            drivers = [driver_of(each) for each in found]
         return [_sweep_run(driver, directory, options) for driver in drivers]
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"a ledger cannot be read: {error}") from None
@@ -68,7 +72,7 @@ def _sweep_run(driver: Driver, directory: Path, options: Options) -> Swept:
         if swept.alive:
             return swept
         pending = [each for each in everything if _is_for(each, driver)]
-        inventory = Inventory(driver, Ledger(None), Caps(None, None), options.concurrency)
+        inventory = Inventory(driver, Ledger(None), Caps(None, None))
         try:
             _pay(inventory, pending, swept, options)
         except NoEvidence as error:

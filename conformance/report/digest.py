@@ -158,6 +158,23 @@ def effort(report: Report) -> str:
     return f"{line}, run {report.run.id}" if report.run.id else line
 
 
+def conditions(report: Report) -> dict[str, str]:
+    """How much noise was met, how much was retried, and at what load the run settled."""
+    met = report.conditions
+    if met is None or not met.concurrency:
+        return {}
+    noise = "none"
+    if total := sum(met.disturbances.values()):
+        kinds = ", ".join(f"{count} × {kind}" for kind, count in met.disturbances.items())
+        noise = f"{total} of {counted(report.requests, 'request')} disturbed ({kinds})"
+    if met.lag:
+        noise += f"; reads trailed writes by {met.lag:g} s or more"
+    if met.resent or met.redrawn:
+        noise += f"; {counted(met.resent, 'request')} and {counted(met.redrawn, 'example')} retried"
+    load = f"settled at {counted(met.concurrency, 'example')} at once, of at most {met.ceiling}"
+    return {"Noise": noise, "Load": f"{load}; {met.contention.summary}" if met.contention else load}
+
+
 def identity(report: Report) -> dict[str, str]:
     run = report.run
     facts = {
@@ -174,5 +191,6 @@ def identity(report: Report) -> dict[str, str]:
         "Started": run.started and run.started.isoformat(" ", "seconds"),
         "Suite version": run.suite_version,
         "Run": run.id,
+        **conditions(report),
     }
     return {name: value for name, value in facts.items() if value}

@@ -158,6 +158,25 @@ class RunInfo(Stored):
     seconds: float = 0
 
 
+class Conditions(Stored):
+    """What the run met on its way to the target. The figures of workers are added up."""
+
+    disturbances: dict[str, int] = {}
+    """By status or mishap: the responses that may have been the network's doing, or the load's."""
+    resent: int = 0
+    """Requests that were sent again because of one."""
+    redrawn: int = 0
+    """Examples that were tried again because of one, or because reads trailed."""
+    concurrency: int = 0
+    """The number of examples at once at which the run settled."""
+    ceiling: int = 0
+    """The most that it was allowed."""
+    lag: float = 0
+    """The most seconds by which a read or a list was seen to trail a write."""
+    contention: Finding | None = None
+    """Set if overlapping requests got server errors that passed by themselves."""
+
+
 class Report(Stored):
     """Everything that one run found."""
 
@@ -168,6 +187,7 @@ class Report(Stored):
     objects: int = 0
     """How many objects the run made."""
     run: RunInfo = Field(default_factory=RunInfo)
+    conditions: Conditions | None = None
     problems: list[str] = []
     """What kept the run from finishing, such as an unreachable target. Any makes a pass incomplete."""
     leftovers: list[str] = []

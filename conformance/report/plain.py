@@ -155,6 +155,10 @@ def sections(report: Report) -> dict[str, list[Line]]:
     return {heading: list(_capped(found)) for heading, found in entries.items() if found}
 
 
+def condition_lines(report: Report) -> list[Line]:
+    return [_line(f"{name}: {text}", "dim") for name, text in digest.conditions(report).items()]
+
+
 def verdict_line(report: Report) -> Line:
     style = f"bold {STYLES.get(report.verdict, 'yellow')}"
     return _line(f"{report.verdict.upper()}: {digest.meaning(report)} ({digest.effort(report)})", style)

@@ -28,7 +28,10 @@ def render(report: Report, console: Console, directory: str | None = None) -> No
             show([gap, *plain.failure_lines(failure, report.run.base_url)], console)
     for heading, lines in plain.sections(report).items():
         show([gap, plain.Line(heading, "bold"), *lines], console)
-    show([gap, *plain.problem_lines(report), plain.verdict_line(report)], console)
+    show(
+        [gap, *plain.condition_lines(report), *plain.problem_lines(report), plain.verdict_line(report)],
+        console,
+    )
     if directory is not None:
         show([plain.Line(f"Reports: {directory}")], console)
 

@@ -162,6 +162,8 @@ class Contract(Table):
     versions: Versions | None = None
     deployment: Deployment | None = None
     refusals: dict[RefusalName, Refusal] = {}
+    fresh_reads: bool = False
+    """Reads and lists show a write as soon as it has been accepted."""
 
     @model_validator(mode="before")
     @classmethod
@@ -194,6 +196,8 @@ class Contract(Table):
         for name, refusal in self.refusals.items():
             if refusal.key and not self.errors.key:
                 raise ValueError(f"refusals.{name} names a key, which needs errors.key")
+        if self.fresh_reads and "retry" not in self.areas:
+            raise ValueError("fresh_reads is judged in the retry area, which areas leaves out")
         if not self.areas:
             raise ValueError('this contract promises nothing; set extends, or areas such as ["masking"]')
         return self
@@ -223,7 +227,7 @@ def _implied_areas(table: dict[str, Any], *, own: bool) -> list[str]:
         "errors": keyed,
         "access": own and named & {"license_expired", "module_disabled", "api_disabled", "permission_denied"},
         "masking": own and "not_found" in named,
-        "retry": "idempotency" in table,
+        "retry": "idempotency" in table or table.get("fresh_reads"),
         "idempotency": "idempotency" in table,
         "versions": "versions" in table,
         "deployment": "deployment" in table,

@@ -146,6 +146,10 @@ class ListOperation(Operation):
     lag: float = Field(0, ge=0, le=600)
     """Seconds by which the list may trail a write, if more than the suite observes."""
 
+    @property
+    def is_paged(self) -> bool:
+        return bool(self.next or self.page or self.offset)
+
     @model_validator(mode="after")
     def _one_way_to_page(self) -> Self:
         if self.cursor and not self.next:

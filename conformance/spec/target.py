@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from conformance.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from conformance.spec.areas import Area
 from conformance.spec.callers import CallerSpec
 from conformance.spec.contract import Contract, Table
@@ -148,9 +149,9 @@ class Timeouts(Table):
     request: Seconds = 30
     """From sending a request to the end of its answer."""
     settle: Seconds = 10
-    """For a pending deployment, a key in flight, or a deleted object to go."""
+    """For a pending deployment, a key in flight, a deleted object to go, or an outage to pass."""
     list: Seconds = 5
-    """For a new object to appear in its list."""
+    """For a write to show in reads and lists."""
     ready: Seconds = 120
     """For an object to become ready, a command to end, or a restarted target to answer."""
     throttle: Seconds = 60
@@ -162,6 +163,18 @@ class Limits(Table):
     """Objects that may exist at once."""
     total: int | None = Field(None, ge=1)
     """Objects that one run may make."""
+    concurrency: int | None = Field(None, ge=1, le=MAX_CONCURRENCY)
+    """The most examples in progress at once, in each process."""
+    rate: float | None = Field(None, ge=0.001)
+    """The most requests in a second."""
+    seconds: float | None = Field(None, gt=0, le=604_800)
+    """After this long the run stops, cleans up and reports."""
+
+    def rate_under(self, option: float | None) -> float | None:
+        return min(filter(None, (self.rate, option)), default=None)
+
+    def concurrency_under(self, option: int | None) -> int:
+        return min(filter(None, (self.concurrency, option)), default=DEFAULT_CONCURRENCY)
 
 
 class Tls(Table):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from conformance.authoring.requirements import Requirement, extended
 from conformance.suites.api import (
     access,
+    consistency,
     deployment,
     errors,
     every_refusal,
@@ -31,6 +32,7 @@ _MODULES = (
     masking,
     masking_collections,
     retry,
+    consistency,
     idempotency,
     key_scope,
     keys,

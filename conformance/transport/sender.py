@@ -1,26 +1,41 @@
 """The one place from which requests go out."""
 
-import threading
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from conformance.errors import NoEvidence
+from conformance.errors import Disturbed, NoEvidence
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.messages import Exchange, Request, encode_pairs
-from conformance.history.outcomes import is_declared, is_throttled, is_unauthorized
+from conformance.history.outcomes import (
+    GATEWAY_STATUSES,
+    is_declared,
+    is_throttled,
+    is_unauthorized,
+    may_pass,
+)
 from conformance.spec.loading import Source
 from conformance.spec.target import Target
 from conformance.transport import tls
 from conformance.transport.connection import Burst, Http11, Transport
 from conformance.transport.credentials import Credentials
+from conformance.transport.governor import Governor
 from conformance.transport.halting import CircuitBreaker, Halt
 from conformance.transport.pacing import Pacer, retry_after
+from conformance.transport.weather import Weather
 from conformance.version import __version__
 
-OUTAGE_RETRIES = 2
+RESENDS = 2
+# A clean-up or a control cannot be drawn again, as an example can.
+ESSENTIAL_RESENDS = 4
+FIRST_PAUSE_SECONDS = 0.05
+# Of the time for a first contact, so that a request which hangs leaves room for a second.
+FIRST_TRY_SECONDS = 5
+# A write that is under way at the deadline is given this long to tell what it made.
+GRACE_SECONDS = 3
 ANONYMOUS = Credentials()
 _DEFAULT_HEADERS = {
     "user-agent": f"pytest-api-conformance/{__version__}",
@@ -39,18 +54,26 @@ class Sending:
     """It goes out even after the run has halted, as a clean-up must."""
     once: bool = False
     """Whatever response comes is final."""
+    resends: bool = True
+    """Without this it is sent again only after throttling, or with a renewed token."""
     waits_out_outage: bool = True
-    only_reads: bool = False
-    """It may be sent again if a connection closes under it.
+    """It is sent again after the refusal that the contract gives for a passing outage."""
+    repeatable: bool = False
+    """It may be sent again although it may have taken effect.
 
     The method cannot say so: a GET can be a command.
     """
     seconds: float | None = None
     """In place of timeouts.request."""
+    is_own: Callable[[Exchange], bool] | None = None
+    """Whether a status that could be noise is known to be the API's answer."""
+    kind: Hashable = None
+    """Shared by requests that take alike times. Without it, a response says nothing about the load."""
 
 
 PLAINLY = Sending()
 ESSENTIAL = Sending(essential=True)
+ESSENTIAL_REPEATABLE = Sending(essential=True, repeatable=True)
 
 
 class Sender:
@@ -61,6 +84,7 @@ class Sender:
         source: Source,
         target: Target,
         rate: float | None,
+        concurrency: int,
         record_aside: Callable[[Exchange, str], object],
     ) -> None:
         """`record_aside` is given each exchange by which a caller logs in, and that caller's name."""
@@ -72,19 +96,18 @@ class Sender:
         self.common_headers: Mapping[str, str] = {}
         """Set before any example runs."""
         self.halt = Halt()
-        self.breaker = CircuitBreaker(self.halt)
-        self.requests = 0
+        self.breaker = CircuitBreaker(self.halt, self.timeouts.settle)
+        self.governor, self.weather = Governor(concurrency), Weather()
         self._contract, self._record_aside = target.contract, record_aside
         self._transport: Transport = Http11(
             tls.context_for(source, target), target.proxy, self.timeouts.connect
         )
         self._pacer = Pacer(rate)
-        self._lock = threading.Lock()
 
     def send(
         self, request: Request, credentials: Credentials, how: Sending, tries: list[Exchange]
     ) -> Exchange:
-        """Send a request, waiting out throttling, a passing outage and an expired token.
+        """Send a request, and again after throttling, an expired token, or a disturbance where that is safe.
 
         Every exchange is added to `tries`, also if this raises.
         """
@@ -100,40 +123,91 @@ class Sender:
 
         contract, once = self._contract, how.once or how.burst is not None
         give_up = time.monotonic() + self.timeouts.throttle
-        outages, renewed, backoff = 0, False, 0.05
+        disturbed: list[Exchange] = []
+        resends, renewed, backoff = 0, False, FIRST_PAUSE_SECONDS
         while True:
             exchange = credentials.exchange(request, transmit)
-            if exchange.status < 400 and "throttled" not in contract.refusals:
-                return exchange
             if (
                 is_unauthorized(exchange, contract)
                 and not renewed
                 and credentials.renew(exchange)
                 and not once
             ):
-                renewed = True
+                renewed, special = True, how
                 continue
             throttled = is_throttled(exchange, contract)
-            if once or not (throttled or is_declared(exchange, contract, "unavailable")):
+            if not (throttled or self._is_disturbed(exchange, how)):
+                self._note_ending(how, exchange, disturbed, resends)
                 return exchange
+            if not how.once:
+                self.weather.saw_disturbance(exchange)
+            if once:
+                return exchange
+            disturbed += [exchange] * (not throttled)
+            if throttled or exchange.status == 503 or exchange.mishap is Mishap.OVERRUN:
+                self._note_trouble(how, exchange)
             wait = max(retry_after(exchange.headers.get("retry-after")) or 0, backoff)
             hopeless = not credentials.resendable or time.monotonic() + wait > give_up
             if throttled and hopeless:
+                if wait < self.timeouts.throttle and not credentials.resendable:
+                    self.halt.pause(wait, essential=how.essential)
+                    raise Disturbed(f"a request that cannot be sent twice was throttled ({exchange.status})")
                 self.breaker.count_overrun("it stayed throttled; lower --rate or raise timeouts.throttle")
                 raise NoEvidence(
                     f"still throttled ({exchange.status}) after {self.timeouts.throttle:g} s at most"
                 )
-            if not throttled and (
-                hopeless or not how.waits_out_outage or (outages := outages + 1) > OUTAGE_RETRIES
-            ):
+            if not throttled and (hopeless or not self._deserves_resend(how, disturbed, wait)):
+                self._note_ending(how, None, disturbed, resends)
                 return exchange
             self.halt.pause(wait, essential=how.essential)
-            backoff = min(2 * backoff, 5)
+            resends, special, backoff = resends + 1, how, min(2 * backoff, 5 if throttled else 1)
+
+    def _is_disturbed(self, exchange: Exchange, how: Sending) -> bool:
+        if exchange.mishap:
+            return True
+        return may_pass(exchange, self._contract) and not (how.is_own and how.is_own(exchange))
+
+    def _deserves_resend(self, how: Sending, disturbed: list[Exchange], wait: float) -> bool:
+        last = disturbed[-1]
+        invited = is_declared(last, self._contract, "unavailable")
+        safe = how.waits_out_outage if invited else how.repeatable or last.mishap is Mishap.UNSENT
+        overruns = sum(each.mishap is Mishap.OVERRUN for each in disturbed)
+        if (
+            not (safe and how.resends)
+            or overruns > 1
+            or self.breaker.time_for_contact() < wait + self._least_try(last)
+        ):
+            return False
+        if how.essential:
+            return self.breaker.may_recover or (
+                len(disturbed) <= ESSENTIAL_RESENDS and not self.breaker.unreachable
+            )
+        return len(disturbed) <= RESENDS
+
+    def _least_try(self, last: Exchange) -> float:
+        """A try that failed to connect will take as long again."""
+        return max(1, time.monotonic() - last.sent) if last.mishap is Mishap.UNSENT else 1
+
+    def _note_ending(
+        self, how: Sending, served: Exchange | None, disturbed: list[Exchange], resends: int
+    ) -> None:
+        if resends:
+            self.weather.saw_resends(resends, len(disturbed) if served else 0)
+        # An error that comes on every try is more likely the request's doing than the load's.
+        if disturbed and (served or len(disturbed) == 1):
+            if disturbed[0].status != 503 and disturbed[0].mishap is not Mishap.OVERRUN:
+                self._note_trouble(how, disturbed[0])
+        elif served and served.answered and how.kind and not how.burst:
+            self.governor.saw_response((how.kind, served.status), served.sent, served.answered - served.sent)
+
+    def _note_trouble(self, how: Sending, exchange: Exchange) -> None:
+        if how.kind:
+            self.governor.saw_trouble(exchange.sent)
 
     def send_aside(self, request: Request, caller: str) -> Exchange:
         tries: list[Exchange] = []
         try:
-            return self.send(request, ANONYMOUS, ESSENTIAL, tries)
+            return self.send(request, ANONYMOUS, ESSENTIAL_REPEATABLE, tries)
         finally:
             for exchange in tries:
                 self._record_aside(exchange, caller)
@@ -151,14 +225,29 @@ class Sender:
             self.halt.pause(self._pacer.reserve(), essential=how.essential)
         exchange = self._prepare(request, how.delivery)
         tries.append(exchange)
-        reused = self._transport.perform(exchange, how.seconds or self.timeouts.request, how.burst)
-        with self._lock:
-            self.requests += 1
-        self.breaker.observe(exchange)
+        self.weather.begin(exchange)
+        try:
+            reused = self._transport.perform(exchange, self._seconds_for(how), how.burst)
+        finally:
+            self.weather.end(exchange)
+        self.breaker.observe(exchange, disturbed=bool(exchange.mishap) or exchange.status in GATEWAY_STATUSES)
         closed_while_idle = reused and exchange.mishap is Mishap.BROKEN
-        if closed_while_idle and how.only_reads and how.delivery is Delivery.WHOLE:
+        if closed_while_idle and how.once and how.repeatable and how.delivery is Delivery.WHOLE:
             return self._transmit(request, how, tries)
         return exchange
+
+    def _seconds_for(self, how: Sending) -> float:
+        seconds = how.seconds or self.timeouts.request
+        # A write may take long, and cutting it short would leave its outcome unknown.
+        if how.repeatable and not (how.seconds or "request" in self.timeouts.model_fields_set):
+            seconds = min(seconds, self._first_contact_seconds())
+        if not how.essential:
+            seconds = min(seconds, max(0, self.halt.remaining) + GRACE_SECONDS)
+        return seconds
+
+    def _first_contact_seconds(self) -> float:
+        left = self.breaker.time_for_contact()
+        return left if left == math.inf else max(1, min(FIRST_TRY_SECONDS, left))
 
     def _prepare(self, request: Request, delivery: Delivery) -> Exchange:
         on_target = request.path.startswith("/")

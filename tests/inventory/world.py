@@ -245,7 +245,7 @@ class World:
         target = source.target()
         driver = self._driver(source, target, RUN)
         book = ledger.Ledger(self.directory, RUN, target.base_url, places(target))
-        self.inventory = Inventory(driver, book, Caps(None, None), 1)
+        self.inventory = Inventory(driver, book, Caps(None, None))
         context, remains = RunContext(Options(concurrency=1), driver, self.inventory), None
         with self._mortal():
             try:

@@ -1,9 +1,11 @@
 """Faults that make retrying unsafe or useless."""
 
+import asyncio
+
 from starlette.requests import Request
 
 from conformance.reference.core.errors import Error
-from conformance.reference.core.keys import Attempt, Keys, Record
+from conformance.reference.core.keys import Attempt, Keys, Record, Work
 from conformance.reference.core.messages import Call, Refusal, Reply
 from conformance.reference.faults.registry import fault
 from conformance.reference.faults.tools import NoticesLoss, forget_key_of
@@ -12,6 +14,7 @@ from conformance.reference.management.api import Api
 from conformance.reference.management.errors import ERRORS, Envelope
 from conformance.reference.management.model import CREDENTIAL, PROXY, Kind
 from conformance.reference.management.resources import Resources
+from conformance.reference.variants.management import FreshReadsPromised, TrailingReplica
 
 
 def _operation(call: Call) -> tuple[str, str]:
@@ -189,6 +192,21 @@ class StaleWriteMovesVersion(Resources):
                 current = self.access.find(call, kind)
                 self.replace(call, kind, current, {"name": current.name} | current.fields)
             raise
+
+
+@fault("overlapping_creates_crash", "retry.contention")
+class OverlappingCreatesCrash(Keys):
+    """A create holds one lock for 20 ms, and another that arrives meanwhile is a server error."""
+
+    async def perform(self, attempt: Attempt, work: Work) -> Reply:
+        if self.running:
+            raise Refusal("internal")
+        self.running[self.identity(attempt)] = self.fingerprint(attempt)
+        await asyncio.sleep(0.02)
+        return await super().perform(attempt, work)
+
+
+fault("fresh_reads_trail", "retry.fresh_reads", FreshReadsPromised)(TrailingReplica)
 
 
 @fault("bad_token_delete_applied", "errors.bad_token")

@@ -22,6 +22,7 @@ from conformance.reference.management.versions import Versions
 from conformance.reference.variants.registry import variant
 
 LAG_SECONDS = 0.15
+REPLICA_SECONDS = 0.06
 
 
 @variant("other_wording")
@@ -105,6 +106,48 @@ class LaggingLists(Objects):
     ) -> list[Stored]:
         found = super().page(kind, parent, name, limit, after=after, skip=skip)
         return [stored for stored in found if stored.created + LAG_SECONDS <= time.time()]
+
+
+@variant("trailing_replica")
+class TrailingReplica(Resources):
+    """Every other read comes from a replica that is 60 ms behind."""
+
+    def start(self) -> None:
+        super().start()
+        self.reads = 0
+        self.recent: dict[str, list[tuple[float, Reply | None]]] = {}
+
+    def insert(self, call: Call, kind: Kind, attempt: Attempt) -> Reply:
+        reply = super().insert(call, kind, attempt)
+        self.recent[reply.body["id"]] = [(time.monotonic(), None)]
+        return reply
+
+    def replace(self, call: Call, kind: Kind, current: Stored, body: Json) -> Reply:
+        before = self.show(call, kind, current)
+        if kind.deployed:
+            before.body["deployment"] = self.deployer.status(current)
+        self.recent.setdefault(current.id, []).append((time.monotonic(), before))
+        return super().replace(call, kind, current, body)
+
+    async def read(self, call: Call, kind: Kind) -> Reply:
+        reply = await super().read(call, kind)
+        self.reads += 1
+        for written, before in self.recent.get(reply.body["id"], ()) if self.reads % 2 else ():
+            if written > time.monotonic() - REPLICA_SECONDS:
+                if before is None:
+                    raise Refusal("not_found")
+                return before
+        return reply
+
+
+@variant("fresh_reads_promised")
+class FreshReadsPromised(ManagementTarget):
+    """The contract promises that reads never trail a write."""
+
+    def tables(self, signature: str) -> dict[str, Json]:
+        tables = super().tables(signature)
+        tables["contract"]["fresh_reads"] = True
+        return tables
 
 
 @variant("paged_lists")

@@ -195,11 +195,16 @@ def many_keys(api: Api, first: Parameters) -> None:
     call, original = _created(api, first)
     others = 1 if api.run.inventory.caps.capped else OTHER_KEYS[api.run.options.depth]
     mark = api.scope.history.mark()
-    for _ in range(others):
+    used = missed = 0
+    while used < others:
         other = api.another(first)
-        made = api.thing(api.owner.create(other).require_success(), other)
-        if api.has("delete"):
-            api.owner.delete(made)
+        made = api.owner.attempt(api.calls.create(other))
+        # So long a chain would never get through a bad network if each link had to.
+        if not made.ok and (missed := missed + 1) <= others // 4:
+            continue
+        api.thing(made.require_success(), other)
+        api.scope.holdings.discard(api.name, other.marker, api.scope.history)
+        used += 1
     api.scope.history.set_aside(mark)
     api.scope.notes.append(f"repeated after {others} other keys")
     _expect_remembered(api, first, call, original, f"after {others} other creates")
@@ -253,7 +258,9 @@ def _restart(api: Api, first: Parameters) -> None:
     fired, limits = api.trigger("restart"), api.target.timeouts
 
     def look() -> Response:
-        return api.owner.knock(api.calls.list(first))
+        # One failure may be the network's.
+        answer = api.owner.knock(api.calls.list(first))
+        return answer if answer.ok else api.owner.knock(api.calls.list(first))
 
     # A lost response shows that the target went down only if it was the target that was asked.
     elsewhere = not fired.exchange.url.startswith(f"{api.run.driver.sender.base_url}/")

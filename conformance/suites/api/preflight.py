@@ -5,15 +5,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import compress
 
 from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
 from conformance.driver import envelopes, listing, paging
 from conformance.driver.calls import Call, ObjectHandle
+from conformance.driver.capabilities import Capabilities
 from conformance.driver.excerpts import shown_body
 from conformance.driver.parameters import Edit
 from conformance.driver.responses import Response
+from conformance.engine.doubts import doubts_in
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER
 from conformance.inventory import ownership
@@ -21,7 +24,7 @@ from conformance.spec.effects import Effect
 from conformance.spec.placeholders import leaves
 from conformance.suites.api import probes
 
-FIRST_CONTACT_SECONDS = 10
+TRIES = 4
 MAX_QUOTED = 300
 UNDELETABLE = "nothing more is made, since an object could not be deleted"
 _log = logging.getLogger(__name__)
@@ -29,45 +32,55 @@ _log = logging.getLogger(__name__)
 
 def preflight(run: RunContext) -> None:
     """Fill in the capabilities. Raises NoEvidence if nothing at all can be judged."""
-    capabilities, concurrency = run.driver.capabilities, run.options.concurrency
+    capabilities, governor = run.driver.capabilities, run.driver.sender.governor
     names = list(capabilities)
     with run.scope() as scope:
         _make_contact(Api(scope, names[0]))
-    with ThreadPoolExecutor(min(concurrency, run.inventory.caps.lanes or concurrency)) as pool:
-        list(pool.map(partial(_try_resource, run), names))
+
+    def is_disturbed(name: str) -> bool:
+        with governor.slot():
+            return _try_resource(run, name)
+
+    with ThreadPoolExecutor(min(governor.ceiling, run.inventory.caps.lanes or governor.ceiling)) as pool:
+        disturbed = list(compress(names, pool.map(is_disturbed, names)))
+    # One at a time, since the resources may have been in each other's way.
+    for _ in range(TRIES - 1):
+        if not run.driver.sender.breaker.unreachable and run.driver.sender.breaker.time_for_contact() > 1:
+            disturbed = [name for name in disturbed if not run.driver.halt and is_disturbed(name)]
     run.driver.halt.pause()
     if all("create" in each.unusable for each in capabilities.values()):
         raise NoEvidence(capabilities[names[0]].unusable["create"])
 
 
-def _try_resource(run: RunContext, name: str) -> None:
+def _try_resource(run: RunContext, name: str) -> bool:
+    """Returns whether the network or the load may have spoilt what it learnt."""
     _log.info("trying each operation of %s once", name)
+    capabilities = run.driver.capabilities[name] = Capabilities()
     with run.scope() as scope:
-        tryout = _Tryout(Api(scope, name))
+        tryout = _Tryout(api := Api(scope, name))
         tryout.run()
+        doubts = doubts_in(api)
     stranded = next((claim for claim in scope.holdings.claims if claim.remaining), None)
-    if (
-        stranded
-        and run.driver.target.resources[name].delete
-        and "create" not in run.driver.capabilities[name].unusable
-    ):
+    if stranded and run.driver.target.resources[name].delete and "create" not in capabilities.unusable:
         tryout.give_up("create", f"{UNDELETABLE}: {stranded.failure}", "delete")
+    spoilt = any(each.symptom not in doubts.rejections for each in doubts.unresolved) or (
+        doubts.first and capabilities.unusable
+    )
+    return bool(spoilt) and not stranded
 
 
 def _make_contact(api: Api) -> None:
-    first, timeouts = api.parameters(), api.target.timeouts
+    first = api.parameters()
     if api.resource.listing:
         call = api.calls.list(first)
     elif api.resource.read:
         call = api.calls.read(api.absent(first))
     else:
         return
-    response = api.owner.knock(
-        call, None if "request" in timeouts.model_fields_set else FIRST_CONTACT_SECONDS
-    )
+    response = api.owner.attempt(call)
     if not response.status:
         raise NoEvidence(f"{api.target.base_url} cannot be reached: {response.exchange.error}")
-    if response.status == 401:
+    if response.status == 401 and api.owner.attempt(call).status == 401:
         raise NoEvidence(f"the target rejects the owner's credentials: {_told(api, response)}")
 
 
@@ -150,9 +163,6 @@ class _Tryout:
 
     def _read(self) -> None:
         api, thing = self._api, self._thing
-        api.driver.poll(
-            lambda: api.owner.read(thing), lambda read: read.status != 404, min(1, api.target.timeouts.list)
-        )
         read = self._succeed(api.calls.read(thing))
         if self._learn_marker(read.exchange.body):
             return
@@ -203,8 +213,7 @@ class _Tryout:
             raise NoEvidence("the items do not hold the object's id where expected; set the list's id")
         self._learn_marker(scan.items[marker])
         api.scope.holdings.saw_list(api.driver, scan, marker, "owner")
-        paged = operation.next or operation.page or operation.offset
-        if operation.uses("marker") and not paged and scan.size == scan.pages == 1:
+        if operation.uses("marker") and not operation.is_paged and scan.size == scan.pages == 1:
             self._capabilities.list_envelope = envelopes.envelope_of(operation, scan.first_page)
         if operation.uses("marker") and (totals := paging.totals(scan.first_page)):
             of_nothing = paging.totals(api.driver.read_list(OWNER, api.parameters(), {}).first_page)

@@ -62,7 +62,7 @@ class Probe:
         answer = staged.caller.send(staged.call.with_headers(headers or {}))
         if self.refusal:
             answer.attribute(self.refusal, self.cause)
-        elif 400 <= answer.status < 500:
+        elif 400 <= answer.status < 500 and not answer.transient:
             answer.cause = self.cause
         return answer
 
@@ -71,8 +71,7 @@ class Probe:
         staged = self.stage(api, api.owner, first)
         answer = self.send(staged)
         if crashes.is_crash(answer):
-            again = partial(self.send, staged)
-            crashes.charge_if_it_recurs(api, answer, again, f"the request for {self}", self.judged_by)
+            crashes.charge(api, answer, f"the request for {self}", self.judged_by)
         if not answer.refused:
             raise NothingToJudge(f"the request for {self.cause} was not refused")
         return staged, answer

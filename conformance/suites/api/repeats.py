@@ -91,8 +91,6 @@ def expect_one_winner(api: Api, answers: list[Response], what: str) -> Response 
             f"{len(winners)} of {what} got the first response, which must be sent only once", certain=True
         )
     for answer in answers:
-        if answer.in_doubt and not says_busy(api, answer):
-            raise NoEvidence(f"one of {what} met an outage: {answer}")
         if not (answer.ok or says_done(api, answer) or says_busy(api, answer)):
             raise Violation(f"one of {what} got {answer}, which says neither in progress nor done")
     return winners[0] if winners else None

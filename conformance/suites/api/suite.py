@@ -9,7 +9,7 @@ from conformance.report import baseline
 from conformance.report.model import Finding, Report, Result
 from conformance.spec.areas import COMMAND_AREAS
 from conformance.spec.target import Target
-from conformance.suites.api import every_refusal, legacy
+from conformance.suites.api import consistency, every_refusal, legacy
 from conformance.suites.api.preflight import preflight
 
 
@@ -33,6 +33,7 @@ class ApiSuite(Suite):
         return []
 
     def review(self, report: Report, target: Target) -> None:
+        _warn_of_contention(report)
         if self._baseline:
             _compare(report, self._baseline, target)
 
@@ -42,6 +43,14 @@ class ApiSuite(Suite):
         for result in report.results:
             if result.id == legacy.baseline.id and result.rerun and options.baseline:
                 result.rerun = rerun_command(options, [("baseline", options.baseline)])
+
+
+def _warn_of_contention(report: Report) -> None:
+    """Any requirement's traffic can show it, whichever areas the contract promises."""
+    finding = report.conditions.contention if report.conditions else None
+    for result in report.results:
+        if finding and result.id == consistency.contention.id and result.outcome != "skipped":
+            mark_violated(result, finding)
 
 
 def _compare(report: Report, old: Report, target: Target) -> None:

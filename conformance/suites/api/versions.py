@@ -279,7 +279,7 @@ def race(api: Api, first: Parameters) -> None:
         edits = {
             id(call := api.calls.update(thing, edit, version)): (call, edit) for edit in candidates.values()
         }
-        answers = api.owner.race([call for call, _ in edits.values()])
+        answers = api.owner.race([call for call, _ in edits.values()], read_back=True)
         winners = [edits[id(answer.call)][1] for answer in answers if answer.ok]
         if len(winners) > 1:
             api.owner.read(thing)
@@ -288,7 +288,16 @@ def race(api: Api, first: Parameters) -> None:
                 f"{len(winners)} of {len(answers)} racing writers with one version won: {lost}", certain=True
             )
         if winners:
-            api.expect_stored(thing, winners[0], "the winner of a race")
+            _expect_winner_stored(api, thing, winners[0])
             return
         api.expect_untouched(thing, next(iter(candidates.values())), "every racing write", holding=held)
     raise NoEvidence("no racing writer won")
+
+
+def _expect_winner_stored(api: Api, thing: ObjectHandle, edit: Edit) -> None:
+    try:
+        api.expect_stored(thing, edit, "the winner of a race")
+    except Violation as violation:
+        # A copy without a clear answer had the same version, so it cannot rightly have come after the winner.
+        violation.certain = True
+        raise

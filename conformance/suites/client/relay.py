@@ -53,7 +53,7 @@ class Relay:
             owner = self._driver.credentials("owner")
             request = owner.apply(_unsigned(request, step) if isinstance(owner, Signer) else request)
         return self._driver.send_upkeep(
-            request, "", "relayed", Sending(once=True, only_reads=not step.writes)
+            request, "", "relayed", Sending(once=True, repeatable=not step.writes)
         ).exchange
 
     def _alias(self, step: ClientCall, rules: Idempotency, *, sealed: bool) -> str | None:

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
+from conformance.authoring import inquest, proofs
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
 from conformance.authoring.draws import HYPOTHESIS_LOCK
+from conformance.authoring.inquest import Ruling
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.responses import Response
 from conformance.errors import Halted, NoEvidence, OutOfBudget
 from conformance.history.outcomes import GATEWAY_STATUSES
+from conformance.history.records import OWNER, Turn
 from conformance.openapi import samples
 from conformance.openapi.document import Document
 from conformance.openapi.samples import Sample
 from conformance.suites.openapi.binding import Binder
 from conformance.suites.openapi.routes import Route, Routing, describe_for
+from conformance.transport.sender import Sending
 
 REQUESTS_PER_OPERATION = {"quick": 8, "standard": 40, "deep": 400}
+TRIES = 4
 # These may pass by themselves.
 _NOT_FINAL = (408, 409, 423, 425, 429)
 
@@ -87,10 +92,9 @@ class Fuzzer:
         run, routing = self._run, self._routing
         visits = [Visit(route) for route in routing.routes]
         # Under a cap, this example has room for the objects of one operation only.
-        with ThreadPoolExecutor(
-            1 if run.inventory.caps.capped else max(1, run.options.concurrency // 3)
-        ) as pool:
-            list(pool.map(self._visit, visits))
+        governor = run.driver.sender.governor
+        with ThreadPoolExecutor(1 if run.inventory.caps.capped else max(1, governor.ceiling // 3)) as pool:
+            list(pool.map(governor.governed(self._visit), visits))
         return FuzzRun(visits, routing.unsent, self._document.unfollowed)
 
     def _visit(self, visit: Visit) -> None:
@@ -119,12 +123,10 @@ class Fuzzer:
         for sample in islice(
             _distinct(api, binder, generated), REQUESTS_PER_OPERATION[self._run.options.depth]
         ):
-            thing = thing or (
-                self._object(api) if binder.needs_object else ObjectHandle("", api.parameters())
-            )
+            thing = thing or self._aim(api, binder)
             answer = self._try(api, visit, binder, sample, thing)
             deleted = visit.route.endpoint.method == "DELETE" or visit.route.declared == "delete"
-            if not binder.needs_object or (deleted and answer and not 400 <= answer.status < 500):
+            if not binder.needs_object or (deleted and not (answer and 400 <= answer.status < 500)):
                 thing = None
                 api.tidy()
 
@@ -134,35 +136,100 @@ class Fuzzer:
         call = binder.call(sample, thing)
         if call is None or self._routing.forbids(call.request.method, call.request.path):
             return None
-        # A create needs a marker of its own.
-        plain = binder.plain(thing if binder.needs_object else ObjectHandle("", api.parameters()))
-        answer = _send(api, call, plain)
+        answer = self._answer(api, visit, binder, sample, call)
+        if answer is None:
+            return None
         visit.accepted += answer.ok
-        if answer.refused or answer.status in GATEWAY_STATUSES:
+        if answer.refused or answer.status >= 500:
+            plain = binder.plain(thing)
             # An object that is not ours may come into being between two reads.
             elsewhere = not visit.route.writes and call.request.path != plain.request.path
             may_pass = answer.status in _NOT_FINAL or (elsewhere and answer.status in (403, 404))
             final = answer.status < 500 and not may_pass
-            visit.refusals.append(RefusedRequest(answer, _send(api, call, plain) if final else None))
+            visit.refusals.append(RefusedRequest(answer, self._repeat(api, answer) if final else None))
         return answer
+
+    def _answer(
+        self, api: Api, visit: Visit, binder: Binder, sample: Sample | None, call: Call
+    ) -> Response | None:
+        """The API's own answer. None for a server error that the operation has shown already."""
+        before = len(api.scope.history)
+        answer = api.owner.attempt(call)
+        if not any(each.in_doubt or each.may_have_written_twice for each in list(api.scope.history)[before:]):
+            return answer
+        if answer.status >= 500 and any(each.answer.status == answer.status for each in visit.refusals):
+            return None
+
+        def afresh() -> Response:
+            # The earlier try may have used up its key, or deleted its object.
+            api.tidy()
+            return _at_first_try(api, binder.call(sample, self._aim(api, binder)) or call)
+
+        for _ in range(TRIES):
+            if not (answer := afresh()).in_doubt or (
+                answer.unauthorized and not proofs.is_rejected(api, "owner")
+            ):
+                return answer
+            if (
+                answer.symptom
+                and not answer.unauthorized
+                and self._is_provoked(api, binder, sample, answer, afresh)
+            ):
+                return answer
+        raise NoEvidence(f"a generated request kept getting {answer}")
+
+    def _is_provoked(
+        self, api: Api, binder: Binder, sample: Sample | None, error: Response, again: Callable[[], Response]
+    ) -> bool:
+        def is_served_plainly() -> bool:
+            # An operation may crash on every request, its plain one too. Then a declared one is the measure.
+            api.tidy()
+            if sample is not None and not _at_first_try(api, binder.plain(self._aim(api, binder))).in_doubt:
+                return True
+            like = "create" if error.effect.writes or not api.has("list") else "list"
+            return (sample is None or error.status not in GATEWAY_STATUSES) and inquest.is_served_plainly(
+                api, Turn(api.name, like, OWNER, 1)
+            )
+
+        noise = self._run.driver.sender.weather.noise
+        return (
+            inquest.hold(lambda: again().status == error.status, is_served_plainly, noise) is Ruling.PROVOKED
+        )
+
+    def _repeat(self, api: Api, refused: Response) -> Response | None:
+        """None if the repeat was disturbed, since one try may then have changed what the next got."""
+        before = len(api.scope.history)
+        again = api.owner.attempt(refused.call)
+        tries = list(api.scope.history)[before:]
+        disturbed = any(each.may_have_written_twice for each in tries) or (
+            again.in_doubt and again.status != refused.status
+        )
+        return None if disturbed else again
+
+    def _aim(self, api: Api, binder: Binder) -> ObjectHandle:
+        """A new object, or only a new marker where the operation needs none."""
+        if not binder.needs_object:
+            return ObjectHandle("", api.parameters())
+        for _ in range(TRIES):
+            before = len(api.scope.history)
+            try:
+                return self._object(api)
+            except (Halted, OutOfBudget):
+                raise
+            except NoEvidence:
+                if not any(each.in_doubt or each.superseded for each in list(api.scope.history)[before:]):
+                    raise
+        return self._object(api)
 
     def _object(self, api: Api) -> ObjectHandle:
         thing = api.make(api.parameters())
         if api.has("read"):
-            api.driver.poll(
-                lambda: api.owner.read(thing), lambda read: read.status != 404, api.target.timeouts.list
-            )
+            api.owner.read(thing)
         return thing
 
 
-def _send(api: Api, call: Call, plain: Call) -> Response:
-    """An outage is held against a request only if it comes again, while the plain request has none."""
-    answer = api.owner.attempt(call)
-    if not answer.status or answer.status in GATEWAY_STATUSES:
-        if (check := api.owner.send(plain)).status in GATEWAY_STATUSES:
-            raise NoEvidence(f"the plain request got {check}")
-        answer = api.owner.send(call)
-    return answer
+def _at_first_try(api: Api, call: Call) -> Response:
+    return api.owner.attempt(call, Sending(resends=False))
 
 
 def _distinct(api: Api, binder: Binder, generated: list[Sample]) -> Iterator[Sample | None]:

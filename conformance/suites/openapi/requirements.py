@@ -44,9 +44,6 @@ def _judge(
         (visit, first), others = found[0], [str(visit) for visit, _ in found[1:]]
         more = f" and {len(others) - MAX_NAMED} more" if len(others) > MAX_NAMED else ""
         also = f"; so too {', '.join(others[:MAX_NAMED])}{more}" if others else ""
-        if any(record.in_doubt for record in first.shown):
-            # It could be put down to an outage or an expired token.
-            api.owner.create(api.parameters()).require_success()
         raise Violation(f"{visit}: {first}{also}", first.shown, certain=True)
     if troubled := next((visit for visit in fuzz_run.visits if visit.trouble), None):
         raise NoEvidence(f"{troubled}: {troubled.trouble}; schema.exclude can leave it out")
@@ -88,8 +85,8 @@ def envelope(api: SchemaApi) -> None:
 def server_error(api: SchemaApi) -> None:
     """No input, valid or invalid, makes an operation that is sent answer with a server error.
 
-    Sends the requests that schemathesis generates. A 502, 503 or 504 counts only if it comes twice, with a
-    plain request served in between.
+    Sends the requests that schemathesis generates. An error counts only if it keeps coming, while plain
+    requests are served in between.
 
     Evidence: some operation of the document accepted a request, and none was left unfinished.
     """

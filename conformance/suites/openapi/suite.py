@@ -68,7 +68,7 @@ class OpenApiSuite(Suite):
         """The first requirement to ask carries it out, and the others wait for it."""
         from conformance.suites.openapi.fuzzing import Fuzzer
 
-        with self._lock:
+        with api.run.driver.sender.governor.aside(), self._lock:
             if self._document is None:
                 raise NoEvidence("the OpenAPI document could not be used")
             if self._fuzz_run is None:
@@ -89,7 +89,7 @@ class SchemaApi(Api):
 def _get(driver: Driver, address: str) -> bytes:
     base = driver.target.base_url
     path, caller = (address.removeprefix(base), "owner") if address.startswith(base + "/") else (address, "")
-    exchange = driver.send_upkeep(Request("GET", path), caller, "openapi", Sending(only_reads=True)).exchange
+    exchange = driver.send_upkeep(Request("GET", path), caller, "openapi", Sending(repeatable=True)).exchange
     if exchange.status != 200:
         raise DocumentError(f"GET {address} got {exchange.error or exchange.status}")
     return exchange.content

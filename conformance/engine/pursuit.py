@@ -1,0 +1,212 @@
+"""Trying one example until the network has let it through, and ruling on the server errors that it meets."""
+
+import threading
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import count
+
+from conformance.authoring import inquest
+from conformance.authoring.barrier import ControlBarrier
+from conformance.authoring.context import RunContext
+from conformance.authoring.inquest import Ruling
+from conformance.driver.responses import Response
+from conformance.engine.accumulator import Accumulator
+from conformance.engine.attempts import Attempt, Attempts, Ending
+from conformance.engine.contention import Contention
+from conformance.engine.drawing import Example
+from conformance.errors import Halted, NoEvidence
+from conformance.history.records import Symptom, Turn
+
+TRIES_BESIDE_OTHERS = 3
+MAX_TRIES = 10
+# Each of these has waited out timeouts.request.
+MAX_OVERRUN_TRIES = 2
+SERVICE_TRIES = 6
+
+
+class Next(Enum):
+    DONE = auto()
+    AGAIN = auto()
+    ALONE = auto()
+    """Once no other example is running."""
+
+
+@dataclass(eq=False)
+class Job:
+    """One example, over all its tries. One thread at a time works on it."""
+
+    accumulator: Accumulator
+    case: int
+    number: int
+    example: Example | None = None
+    tries: int = 0
+    disturbed: int = 0
+    overruns: int = 0
+    retried: bool = False
+    alone: bool = False
+    wait: float = 0
+    errors: Counter[Symptom] = field(default_factory=Counter)
+    accused: list[Symptom] = field(default_factory=list)
+    cleared: set[Symptom] = field(default_factory=set)
+    proven: set[Symptom] = field(default_factory=set)
+    attempts: list[Attempt] = field(default_factory=list)
+
+
+class Pursuit:
+    def __init__(self, run: RunContext, attempts: Attempts, contention: Contention) -> None:
+        self.redrawn = 0
+        self._run, self._attempts, self._contention = run, attempts, contention
+        self._rulings: dict[tuple[str, str, Symptom], Ruling] = {}
+        """Only examples that run alone use it."""
+        self._out_of_service: dict[str, str] = {}
+        self._lock, self._checking = threading.Lock(), threading.Lock()
+
+    def advance(self, job: Job, barrier: ControlBarrier | None = None) -> Next:
+        """Try the example once more, or hold an inquest. When it is done, its accumulator has the result."""
+        if why := self._out_of_service.get(job.accumulator.workload.resource):
+            job.accumulator.stop(why)
+            return Next.DONE
+        attempt = self._hold_inquest(job) if job.accused else self._try(job, job.proven, barrier)
+        step = self._follow_up(job, attempt)
+        if step is Next.DONE:
+            self._finish(job, attempt)
+        return step
+
+    def _try(self, job: Job, proven: set[Symptom], barrier: ControlBarrier | None) -> Attempt:
+        accumulator = job.accumulator
+        if job.alone and accumulator.workload.lead.exclusive:
+            barrier = ControlBarrier(1)
+        with suppress(Halted):
+            self._run.driver.halt.pause(job.wait)
+        case, example = accumulator.cases[job.case], job.example or {}
+        attempt = self._attempts.run(accumulator.workload, case, example, barrier, proven=frozenset(proven))
+        accumulator.observe(attempt)
+        job.tries += 1
+        job.attempts.append(attempt)
+        return attempt
+
+    def _follow_up(self, job: Job, attempt: Attempt) -> Next:
+        doubts = attempt.doubts
+        if attempt.ending in (Ending.STOPPED, Ending.VIOLATED, Ending.UNAFFECTED):
+            return Next.DONE
+        job.errors.update(doubts.errors)
+        job.accused = self._accused(job, attempt)
+        if attempt.outdated and not job.accused:
+            return self._again()
+        if not (job.accused or attempt.disturbed or doubts.throttled_race):
+            retry = attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.retried
+            job.retried |= retry
+            return Next.AGAIN if retry else Next.DONE
+        job.disturbed, job.overruns = job.disturbed + 1, job.overruns + doubts.overran
+        # The caller's credentials have been seen to work, so a rejection that comes again is an answer.
+        job.proven |= doubts.rejections
+        job.wait = doubts.throttled_race or 0
+        raced_enough = job.alone and not attempt.disturbed
+        if not job.accused and (
+            raced_enough or job.disturbed >= MAX_TRIES or job.overruns >= MAX_OVERRUN_TRIES
+        ):
+            return Next.DONE
+        self._again()
+        if job.alone or not (job.accused or job.wait or job.disturbed >= TRIES_BESIDE_OTHERS):
+            return Next.AGAIN
+        return Next.ALONE
+
+    def _again(self) -> Next:
+        with self._lock:
+            self.redrawn += 1
+        return Next.AGAIN
+
+    def _accused(self, job: Job, attempt: Attempt) -> list[Symptom]:
+        """An error that has come twice is looked into. So is a probe's first, on a calm network."""
+        doubts = attempt.doubts
+        calm = self._run.driver.sender.weather.passing <= doubts.errors.total()
+        return [
+            symptom
+            for symptom in doubts.errors
+            if symptom not in job.proven
+            and symptom not in job.cleared
+            and (
+                job.errors[symptom] > 1 or symptom.turn.number == 0 or (calm and symptom in doubts.of_probes)
+            )
+        ]
+
+    def _hold_inquest(self, job: Job) -> Attempt:
+        accused, job.accused = job.accused, []
+        lead, workload = accused[0], job.accumulator.workload
+        # Requirements that share a case send the same request for it.
+        place = (workload.resource, str(job.accumulator.cases[job.case] or workload.lead.name))
+        rounds: list[Attempt] = []
+
+        def recurs() -> bool:
+            rounds.append(self._try(job, job.proven | set(accused), None))
+            return lead in rounds[-1].doubts.errors and not rounds[-1].certain
+
+        if (*place, lead) not in self._rulings:
+            noise = self._run.driver.sender.weather.noise
+            ruling = inquest.hold(recurs, lambda: self._is_served_plainly(job, lead.turn), noise)
+            for symptom in accused:
+                if all(symptom in each.doubts.errors for each in rounds if lead in each.doubts.errors):
+                    self._rulings[*place, symptom] = ruling
+        for symptom in accused:
+            if known := self._rulings.get((*place, symptom)):
+                (job.proven if known is Ruling.PROVOKED else job.cleared).add(symptom)
+        if self._rulings[*place, lead] is Ruling.PASSING:
+            self._rulings = {key: each for key, each in self._rulings.items() if each is not Ruling.PASSING}
+        if certain := next((each for each in rounds if each.certain), None):
+            return certain
+        if rounds and all(each in job.proven for each in accused if each in rounds[-1].doubts.errors):
+            return rounds[-1]
+        return self._try(job, job.proven, None)
+
+    def _is_served_plainly(self, job: Job, turn: Turn) -> bool:
+        workload = job.accumulator.workload
+        with self._run.scope() as scope:
+            try:
+                return inquest.is_served_plainly(workload.lead.suite.api(scope, workload.resource), turn)
+            finally:
+                job.accumulator.observe(Attempt(requests=scope.requests))
+
+    def check_service(self, job: Job) -> None:
+        """Before an example is put off: sit out an outage, or give up on a resource that stays out."""
+        workload = job.accumulator.workload
+        if not job.attempts[-1].doubts.unresolved:
+            return
+        with self._checking, self._run.scope() as scope:
+            if workload.resource in self._out_of_service:
+                return
+            api, seconds = (
+                workload.lead.suite.api(scope, workload.resource),
+                self._run.driver.target.timeouts.settle,
+            )
+            tries = count(1)
+
+            def create() -> tuple[Response, int]:
+                api.tidy()
+                return api.owner.attempt(api.calls.create(api.parameters())), next(tries)
+
+            with suppress(NoEvidence):
+                last, number = api.driver.poll(create, lambda each: not each[0].in_doubt, seconds)
+                while last.in_doubt and number < SERVICE_TRIES:
+                    last, number = create()
+                if last.in_doubt:
+                    self._out_of_service[workload.resource] = (
+                        f"the target was out of service: for {seconds:g} s, a plain create got {last}"
+                    )
+
+    def _finish(self, job: Job, attempt: Attempt) -> None:
+        if attempt.ending is Ending.INCONCLUSIVE:
+            # A race that was thinned by throttling is better than none.
+            attempt = next(
+                (each for each in job.attempts if each.ending is Ending.HELD and each.doubts.throttled_race),
+                attempt,
+            )
+        self._attempts.commit(attempt)
+        job.accumulator.add(job.case, job.example or {}, attempt)
+        if not attempt.disturbed:
+            for each in job.attempts:
+                self._contention.add(
+                    sighting for sighting in each.crowded if sighting.symptom not in job.proven
+                )
+        job.attempts = []
