@@ -1,6 +1,13 @@
 """Why an example ends with nothing to conclude."""
 
 
+def first_of(error: BaseException) -> BaseException:
+    """The first failure in a task group is what cancelled the other tasks."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 class NoEvidence(Exception):
     """Nothing can be concluded, for the reason given."""
 

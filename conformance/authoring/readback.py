@@ -10,13 +10,13 @@ from conformance.driver.calls import ObjectHandle
 from conformance.driver.parameters import STAMP_LENGTH, Edit, Parameters, fresh_edit
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
+from conformance.driver.trailing import LAG_MARGIN
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER
 from conformance.inventory.claims import Search, Standing
 from conformance.spec.effects import Effect
 
-LAG_MARGIN = 1.5
 # No API pages by fewer.
 SMALLEST_PAGE = 10
 
@@ -94,14 +94,14 @@ class ReadBack:
             # A deleted object may linger in a list, but one that is merely surplus will not go away.
             return found(scan) == expected or (found(scan) > expected and marker not in deleted)
 
-        resource.pause(max(declared, self.lag * LAG_MARGIN))
+        resource.pause(max(declared, resource.list_lag * LAG_MARGIN))
         scan = resource.poll(read, caught_up, max(declared, resource.target.timeouts.list))
         came_late = len(readings) > 1 and found(scan) == expected
         if came_late and not deleted and claim.search is Search.NEEDLESS:
-            shared.saw_lag(readings[-2] if self.lag else readings[-1])
+            shared.saw_lag(readings[-2] if resource.list_lag else readings[-1])
         if came_late and expected:
             # What came late may have a twin that comes later still.
-            resource.pause(min(readings[-1], self.lag or readings[-1]) / 2)
+            resource.pause(min(readings[-1], resource.list_lag or readings[-1]) / 2)
             # The next reading may come from a replica that is further behind.
             scan = max(read(), scan, key=found)
 
@@ -131,12 +131,6 @@ class ReadBack:
         return envelopes.announcement(
             complete, seen, lambda: read(parameters), lambda: read(resource.parameters())
         )
-
-    @property
-    def lag(self) -> float:
-        """The longest that the list has been seen to trail a create."""
-        resource = self._resource
-        return max(resource.capabilities.lag, resource.driver.scans[resource.name].lag, resource.trail.lag)
 
     # Values, through a read
 

@@ -4,11 +4,11 @@ The envelope is what surrounds a page's items. The preflight keeps that of a lis
 no more, and a later list of one object is compared with it.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from conformance.driver.paging import items_of
+from conformance.driver.pruning import FIELD_NAME
 from conformance.history.messages import Exchange
 from conformance.spec.operations import ListOperation
 
@@ -17,8 +17,6 @@ Envelope = dict[str, str]
 
 CONFIRMATIONS = 4
 _MAX_DEPTH = 4
-# A key with digits in it may be an id, which differs from one object to the next.
-_FIELD_NAME = re.compile(r"[A-Za-z_@$#:.-]+")
 
 
 def envelope_of(operation: ListOperation, page: Exchange) -> Envelope:
@@ -29,7 +27,7 @@ def _kinds(place: str, value: Any, items: set[int], depth: int) -> Iterator[tupl
     if id(value) in items or value is None or value == "":
         return
     if isinstance(value, dict):
-        for name in filter(_FIELD_NAME.fullmatch, value) if depth < _MAX_DEPTH else ():
+        for name in filter(FIELD_NAME.fullmatch, value) if depth < _MAX_DEPTH else ():
             selector = name if name.isidentifier() else f'"{name}"'
             yield from _kinds(f"{place}.{selector}", value[name], items, depth + 1)
     elif isinstance(value, list):

@@ -23,7 +23,7 @@ _ENVELOPE = _EXPLAINING | {
 _COUNTING = re.compile(r"total|count|page|size|limit|offset|more|truncated")
 _PAGING = re.compile(r"next|prev|cursor")
 _LABEL = frozenset({"key", "value", "tagkey", "tagvalue"})
-_FIELD_NAME = re.compile(r"[A-Za-z_@#$:.-]+")
+FIELD_NAME = re.compile(r"[A-Za-z_@#$:.-]+")
 
 
 class Part(Enum):
@@ -103,7 +103,7 @@ class Pruning:
         # A server may keep the marker under a name of its own.
         return not self._is_named_otherwise(table) and any(
             MARKER in (value := self._marked(text))
-            and _FIELD_NAME.fullmatch(name)
+            and FIELD_NAME.fullmatch(name)
             and isinstance(table[name], str | dict)
             and any(form.fullmatch(value) for kind in self._kinds for _, form in kind.forms)
             for name, text in self._texts(table)
@@ -195,7 +195,7 @@ class Pruning:
 
     def _table(self, table: dict[str, Any], name: str, part: Part, top: bool) -> Any:
         keyed = {key for key in table if self._is_name(key)}
-        keyed |= {key for key in table if self._is_name(table[key]) and not _FIELD_NAME.fullmatch(key)}
+        keyed |= {key for key in table if self._is_name(table[key]) and not FIELD_NAME.fullmatch(key)}
         values_before, kept = self.values, {}
         for key, value in table.items():
             if key.startswith("@xmlns") or (part is Part.EMBEDDED and self._belongs(name, key, value)):

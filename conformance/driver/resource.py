@@ -1,9 +1,11 @@
 """Calling one resource, with every request going into one history."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any, TypeVar
 
 from conformance.driver import excerpts, listing
@@ -22,6 +24,7 @@ from conformance.transport.sender import PLAINLY, Sending
 
 # A longer page is recorded without its body, so that memory does not grow with the list.
 MAX_KEPT_PAGE_BYTES = 16 * 1024
+LEAST_READS = 3
 _Value = TypeVar("_Value")
 
 
@@ -66,15 +69,16 @@ class ResourceDriver:
         )
         if call.thing and not call.effect.writes:
             self._await_writes(call.thing.marker)
-        lag, mark = 0.0, None
-        while True:
-            response, age = self._send_once(call, actor, credentials, how, turn)
+        lag, mark, allowed = 0.0, None, self.target.timeouts.list
+        for reads in count(1):
+            patience = allowed if reads >= LEAST_READS else math.inf
+            response, age = self._send_once(call, actor, credentials, how, turn, patience)
             if age is None or not response.superseded:
                 break
             if mark is not None:
                 self.history.set_aside(mark)
             lag, mark = age, self.history.mark()
-            self.pause(min(max(0.02, age / 4), self.target.timeouts.list - age))
+            self.pause(max(0.02, min(age / 4, allowed - age)))
         if call.effect.writes:
             self.trail.saw_write(response)
         elif lag and response.ok and not response.stale:
@@ -86,7 +90,13 @@ class ResourceDriver:
             self.pause(seconds)
 
     def _send_once(
-        self, call: Call, actor: Actor, credentials: Credentials | None, how: Sending, turn: Turn
+        self,
+        call: Call,
+        actor: Actor,
+        credentials: Credentials | None,
+        how: Sending,
+        turn: Turn,
+        patience: float,
     ) -> tuple[Response, float | None]:
         """Returns also how long after a write it was sent, if it is a read that does not show that write."""
         driver, controls, contract = self.driver, self.driver.controls_on, self.target.contract
@@ -127,7 +137,7 @@ class ResourceDriver:
             self._record(read(each, superseded=True))
         response = read(tries[-1], superseded=False)
         if (age := self._trailed_by(response)) is not None:
-            response = read(tries[-1], superseded=age < self.target.timeouts.list, stale=True)
+            response = read(tries[-1], superseded=age < patience, stale=True)
         self._record(response)
         return response, age
 
@@ -170,6 +180,11 @@ class ResourceDriver:
         return selector is None or bool(read.exchange.select(selector))
 
     # Lists
+
+    @property
+    def list_lag(self) -> float:
+        """The longest that the list has been seen to trail a create. It is no fresher than a read."""
+        return max(self.capabilities.lag, self.driver.scans[self.name].lag, self.trail.lag)
 
     def read_list(self, actor: Actor, parameters: Parameters, parents: Mapping[str, Any]) -> listing.Scan:
         """A reading that began after this call did, and that holds the marker's objects if the list does."""

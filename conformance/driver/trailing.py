@@ -35,6 +35,7 @@ class Trail:
     def __init__(self, allowed: float) -> None:
         self.lag = 0.0
         self._allowed = allowed
+        self._waiting_helps = True
         self._written: dict[str, _Written] = {}
         """The oldest first."""
         self._lock = threading.Lock()
@@ -47,7 +48,7 @@ class Trail:
             written = self._written.pop(write.marker, _Written())
             self._written[write.marker] = written
             written.last = now
-            while now - self._written[oldest := next(iter(self._written))].last > self._allowed:
+            while now - self._written[oldest := next(iter(self._written))].last > 2 * self._allowed:
                 del self._written[oldest]
             if call.effect is Effect.CREATES:
                 # A later create may be a replay, whose object is gone.
@@ -59,7 +60,7 @@ class Trail:
 
     def wait(self, marker: str) -> float:
         """Seconds until any read will show the writes under a marker."""
-        if not self.lag or (written := self._written.get(marker)) is None:
+        if not (self.lag and self._waiting_helps) or (written := self._written.get(marker)) is None:
             return 0
         lasts = min(LAG_MARGIN * self.lag + LEAST_WAIT_SECONDS, self._allowed)
         return max(0, written.last + lasts - time.monotonic())
@@ -82,7 +83,11 @@ class Trail:
 
     def saw_lag(self, seconds: float) -> None:
         with self._lock:
-            self.lag = max(self.lag, seconds)
+            if seconds < self._allowed:
+                self.lag = max(self.lag, seconds)
+            else:
+                # It trailed after the longest wait and not just afterwards, so time is not what it goes by.
+                self._waiting_helps = False
 
 
 def _note_change(written: _Written, write: Response, now: float) -> None:

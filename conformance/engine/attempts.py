@@ -115,6 +115,8 @@ class Attempts:
             attempt.seconds = time.monotonic() - started
             attempt.worth_retrying = attempt.seconds < SLOW_EXAMPLE_SECONDS
             attempt.doubts = doubts_in(api)
+            if attempt.doubts.first and not (violation and violation.certain):
+                violation = _salvaged(api, task) or violation
             attempt.outdated = (
                 trail.lag != lag
                 and not api.contract.fresh_reads
@@ -257,7 +259,9 @@ class Attempts:
     def _charge(
         self, api: Api, workload: Workload, name: str, violation: Violation, attempt: Attempt
     ) -> None:
-        finding = attempt.charges[name] = self._finding(api, str(violation), violation.shown)
+        finding = attempt.charges[name] = self._finding(
+            api, str(violation), violation.shown or api.scope.history.evidence()
+        )
         if all(task.name != name for task in workload.tasks):
             finding.seen_during = workload.lead.requirement.id
         if violation.certain and not attempt.proven:
@@ -307,6 +311,17 @@ class Attempts:
 
 def lacking(evidence: Evidence) -> str:
     return f"nothing shows that {evidence.description}"
+
+
+def _salvaged(api: Api, task: Task) -> Violation | None:
+    mark = api.scope.history.mark()
+    try:
+        task.suite.salvage(api, task.requirement)
+    except Violation as violation:
+        return violation
+    except NoEvidence:
+        api.scope.history.set_aside(mark)
+    return None
 
 
 def _is_passing_error(record: Record) -> bool:

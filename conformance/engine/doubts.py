@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.driver.responses import Response
-from conformance.history.delivery import Mishap
 from conformance.history.outcomes import GATEWAY_STATUSES
 from conformance.history.records import OWNER, Purpose, Record, Symptom
 from conformance.transport.pacing import retry_after
@@ -32,10 +31,6 @@ class Doubts:
     @property
     def first(self) -> Record | None:
         return next(iter([*self.unresolved, *self.shaky]), None)
-
-    @property
-    def overran(self) -> bool:
-        return any(record.exchange.mishap is Mishap.OVERRUN for record in (*self.unresolved, *self.shaky))
 
 
 def doubts_in(api: Api) -> Doubts:

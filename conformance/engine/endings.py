@@ -11,7 +11,7 @@ from typing import Any
 from conformance.authoring.api import Api
 from conformance.authoring.requirements import Requirement, is_own_module
 from conformance.driver.violations import NothingToJudge, Violation
-from conformance.errors import Halted, NoEvidence, OutOfBudget
+from conformance.errors import Halted, NoEvidence, OutOfBudget, first_of
 
 
 def play(requirement: Requirement, api: Api, arguments: Mapping[str, Any]) -> None:
@@ -41,11 +41,7 @@ def _call(requirement: Requirement, api: Api, arguments: Mapping[str, Any]) -> N
         if inspect.iscoroutine(returned):
             returned = asyncio.run(returned)
     except BaseExceptionGroup as group:
-        # The first failure in a task group is what cancelled the other tasks.
-        first: BaseException = group
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        raise first from None
+        raise first_of(group) from None
     if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
         raise NoEvidence("the requirement has a yield in it, so its body never ran")
 

@@ -22,12 +22,20 @@ def learn_issued(record: Record, driver: Driver) -> list[str]:
         # If the request chose it, so does the next one, whose answer may never be seen.
         for name in _fields_holding(secret, exchange):
             redactor.add_field(name)
+    learn_named(exchange, driver)
+    return declared
+
+
+def learn_named(exchange: Exchange, driver: Driver) -> list[str]:
+    """Returns the values of a response that stand under the name of a secret."""
+    found = []
     for location, leaf in leaves(exchange.body):
         if isinstance(leaf, str) and _is_distinctive(leaf) and driver.run_id not in leaf:
             names = [part for part in location if isinstance(part, str) and part != "value"]
-            if names and redactor.is_secret_field(names[-1]):
-                redactor.add_issued(leaf, encoded=True)
-    return declared
+            if names and driver.redactor.is_secret_field(names[-1]):
+                driver.redactor.add_issued(leaf, encoded=True)
+                found.append(leaf)
+    return found
 
 
 def _is_distinctive(value: str) -> bool:

@@ -21,7 +21,7 @@ from conformance.history.records import Symptom, Turn
 
 TRIES_BESIDE_OTHERS = 3
 MAX_TRIES = 10
-# Each of these has waited out timeouts.request.
+# Each of these has taken as long as timeouts.request.
 MAX_OVERRUN_TRIES = 2
 SERVICE_TRIES = 6
 
@@ -99,7 +99,10 @@ class Pursuit:
             retry = attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.retried
             job.retried |= retry
             return Next.AGAIN if retry else Next.DONE
-        job.disturbed, job.overruns = job.disturbed + 1, job.overruns + doubts.overran
+        job.disturbed, job.overruns = (
+            job.disturbed + 1,
+            job.overruns + (attempt.seconds >= self._run.driver.target.timeouts.request),
+        )
         # The caller's credentials have been seen to work, so a rejection that comes again is an answer.
         job.proven |= doubts.rejections
         job.wait = doubts.throttled_race or 0
@@ -144,7 +147,7 @@ class Pursuit:
             return lead in rounds[-1].doubts.errors and not rounds[-1].certain
 
         if (*place, lead) not in self._rulings:
-            noise = self._run.driver.sender.weather.noise
+            noise = self._run.driver.sender.weather.noise(besides=job.errors.total())
             ruling = inquest.hold(recurs, lambda: self._is_served_plainly(job, lead.turn), noise)
             for symptom in accused:
                 if all(symptom in each.doubts.errors for each in rounds if lead in each.doubts.errors):

@@ -40,6 +40,12 @@ class Suite:
         """What its requirements are given."""
         return Api(scope, resource)
 
+    def salvage(self, api: Api, requirement: Requirement) -> None:
+        """Look through an example that was disturbed for what no disturbance explains.
+
+        Raises Violation, or adds to the scope's charges.
+        """
+
     def leftovers(self, found: list[str]) -> list[str]:
         """What the run is to name as left behind, given what the inventory found."""
         return found

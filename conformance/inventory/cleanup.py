@@ -5,6 +5,7 @@ from functools import partial
 
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.resource import ListRefused, ResourceDriver
+from conformance.driver.trailing import LAG_MARGIN
 from conformance.errors import NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.records import OWNER, Actor, Purpose
@@ -14,7 +15,7 @@ from conformance.inventory.ownership import Sighting
 from conformance.transport.sender import Sending
 
 DELETE_ATTEMPTS = 4
-LAG_MARGIN = 1.5
+MAX_PASSES = 100
 _NOT_REPEATED = Sending(waits_out_outage=False)
 
 
@@ -62,8 +63,7 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
 def _wait_for_list(resource: ResourceDriver) -> None:
     """A list that trails shows a deleted object under an id that may be someone else's by now."""
     if operation := resource.resource.listing:
-        seen = max(resource.capabilities.lag, resource.driver.scans[resource.name].lag)
-        resource.pause(max(operation.lag, seen * LAG_MARGIN))
+        resource.pause(max(operation.lag, resource.list_lag * LAG_MARGIN))
 
 
 def _ids_are_suspect(resource: ResourceDriver) -> bool:
@@ -166,18 +166,29 @@ def _search_by_name(resource: ResourceDriver, claim: Claim, caller: str) -> bool
 
 
 def _search_list(resource: ResourceDriver, claim: Claim, caller: str) -> bool:
-    try:
-        scan = resource.read_list(Actor(caller), resource.parameters(marker=claim.marker), claim.parents)
-    except ListRefused as refusal:
-        # Absent parents, and those who may not create, have no list to look in.
-        needed = caller == OWNER.name or (_may_create(caller) and claim.search is Search.AT_END)
-        return ownership.is_shut_out(refusal.response) and (bool(claim.parents) or not needed)
-    except NoEvidence:
-        return False
-    for made in ownership.listed_ids(resource, scan, claim.marker, claim.fields):
-        add_listed(claim, made, caller)
-    delete_known(resource, claim)
-    return not scan.unread
+    """A list that is paged without saying so gives up its objects a page at a time, so it is read again."""
+    met: set[str | int] = set()
+    for _ in range(MAX_PASSES):
+        try:
+            scan = resource.read_list(Actor(caller), resource.parameters(marker=claim.marker), claim.parents)
+        except ListRefused as refusal:
+            # Absent parents, and those who may not create, have no list to look in.
+            needed = caller == OWNER.name or (_may_create(caller) and claim.search is Search.AT_END)
+            return ownership.is_shut_out(refusal.response) and (bool(claim.parents) or not needed)
+        except NoEvidence:
+            return False
+        fresh = [
+            made
+            for made in ownership.listed_ids(resource, scan, claim.marker, claim.fields)
+            if made not in met
+        ]
+        met.update(fresh)
+        for made in fresh:
+            add_listed(claim, made, caller)
+        delete_known(resource, claim)
+        if not fresh or claim.remaining or scan.pages > 1:
+            return not scan.unread
+    return False
 
 
 def _may_create(caller: str) -> bool:

@@ -11,8 +11,6 @@ from conformance.inventory import cleanup, ownership, whole_lists
 from conformance.inventory.claims import Claim, Place
 from conformance.inventory.ownership import Sighting
 
-MAX_PASSES = 100
-
 
 class _Listed(NamedTuple):
     actor: Actor
@@ -37,7 +35,7 @@ class LastLook:
     def take(self) -> None:
         tried: set[_Listed] = set()
         # A list that is paged without saying so gives up its objects one page at a time.
-        for _ in range(MAX_PASSES):
+        for _ in range(cleanup.MAX_PASSES):
             with self._opened(self._name) as resource:
                 listed = self._read(resource)
                 fresh = [each for each in listed if each not in tried]

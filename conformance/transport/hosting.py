@@ -23,6 +23,7 @@ import uvicorn
 from waitress import wasyncore
 from waitress.server import create_server
 
+from conformance.errors import first_of
 from conformance.options import UsageError
 
 # More than the 24 examples of 8 connections that a run has by default: copies that queue do not race.
@@ -308,8 +309,7 @@ def _logs_diverted(threads: list[threading.Thread]) -> Iterator[None]:
 
 def _tell_of(error: BaseException | None) -> None:
     """Without its message, which may hold a secret that the suite knows nothing of."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = error and first_of(error)
     if isinstance(error, Exception) and (frames := traceback.extract_tb(error.__traceback__)):
         installed = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), __file__)
         last = ([frame for frame in frames if not frame.filename.startswith(installed)] or frames)[-1]
@@ -329,8 +329,7 @@ def _join(threads: Iterable[threading.Thread]) -> None:
 
 
 def _one_line(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_of(error)
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")

@@ -26,10 +26,9 @@ class Weather:
         self._under_way = 0
         self._lock = threading.Lock()
 
-    @property
-    def noise(self) -> float:
-        """The share of requests that met a passing disturbance."""
-        return self.passing / max(1, self.requests)
+    def noise(self, *, besides: int = 0) -> float:
+        """The share of requests that met a passing disturbance, `besides` so many that are in question."""
+        return max(0, self.passing - besides) / max(1, self.requests)
 
     def begin(self, exchange: Exchange) -> None:
         with self._lock:

@@ -193,7 +193,7 @@ def _overlap(api: Api, call: Call, first: Parameters, other: Parameters, key: st
         api.driver.pause(HEAD_START_SECONDS)
         differing = pool.submit(_if_room, api, other, key)
         second = api.owner.send(call)
-        early = says_done(api, second) and not running.done() and not api.readback.lag
+        early = says_done(api, second) and not running.done() and not api.driver.list_lag
         unlisted = early and not api.readback.count(api.owner, first, expected=0) and not running.done()
         # Refusing one copy must not free the key for the next.
         third = [api.owner.send(call)] if says_busy(api, second) and api.room(1, least=0) else []

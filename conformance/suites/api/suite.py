@@ -1,6 +1,8 @@
 """The suite that judges an API through the resources of its target file."""
 
+from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
+from conformance.authoring.evidence import COUNTED
 from conformance.authoring.requirements import Requirement
 from conformance.engine.conclusion import mark_violated, rerun_command
 from conformance.engine.suite import Suite
@@ -9,7 +11,7 @@ from conformance.report import baseline
 from conformance.report.model import Finding, Report, Result
 from conformance.spec.areas import COMMAND_AREAS
 from conformance.spec.target import Target
-from conformance.suites.api import consistency, every_refusal, legacy
+from conformance.suites.api import consistency, duplicates, every_refusal, idempotency, legacy
 from conformance.suites.api.preflight import preflight
 
 
@@ -31,6 +33,12 @@ class ApiSuite(Suite):
     def prepare(self, run: RunContext, due: list[Requirement]) -> list[str]:
         preflight(run)
         return []
+
+    def salvage(self, api: Api, requirement: Requirement) -> None:
+        if duplicate := duplicates.find(api):
+            if COUNTED in requirement.evidence:
+                raise duplicate
+            api.scope.charges[idempotency.repeat.id, api.name] = duplicate
 
     def review(self, report: Report, target: Target) -> None:
         _warn_of_contention(report)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from conformance.driver.driver import Driver
+from conformance.engine.issued import learn_named
 from conformance.history.known_values import DISTINCTIVE_LENGTH
 from conformance.history.messages import Exchange
 from conformance.history.secret_names import is_harmless, is_secret_variable, names_a_place
@@ -68,15 +69,13 @@ def _is_secret(driver: Driver, name: str, values: list[str], declared: set[str])
 def learn_answer(driver: Driver, step: ClientCall, answer: Exchange) -> None:
     if step.resource and (secret := answer.select_text(driver.target.resources[step.resource].secret)):
         driver.redactor.add_secret(secret)
-    texts = [(str(at[-1]), leaf) for at, leaf in leaves(answer.body) if at and isinstance(leaf, str)]
-    secrets = {text for name, text in texts if driver.redactor.is_secret_field(name)}
-    plain = {text for _, text in texts if len(text) >= DISTINCTIVE_LENGTH} - secrets
+    secrets = learn_named(answer, driver)
+    texts = {leaf for _, leaf in leaves(answer.body) if isinstance(leaf, str)}
+    plain = {text for text in texts if len(text) >= DISTINCTIVE_LENGTH} - set(secrets)
     for secret in secrets:
-        # Hiding the pieces of one that is built around an id, as a connection string is, would hide the id.
-        if any(text in secret for text in plain):
-            driver.redactor.add_issued(secret, encoded=True)
-        else:
-            _add_if_distinctive(driver, secret)
+        # A command may print a piece of one. But a piece of a connection string, say, is an id to be shown.
+        if not any(text in secret for text in plain):
+            driver.redactor.add_secret(secret)
 
 
 def _add_if_distinctive(driver: Driver, value: str) -> None:

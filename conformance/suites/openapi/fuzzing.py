@@ -191,7 +191,7 @@ class Fuzzer:
                 api, Turn(api.name, like, OWNER, 1)
             )
 
-        noise = self._run.driver.sender.weather.noise
+        noise = self._run.driver.sender.weather.noise()
         return (
             inquest.hold(lambda: again().status == error.status, is_served_plainly, noise) is Ruling.PROVOKED
         )

@@ -3,6 +3,7 @@
 import socket
 import threading
 import uuid
+from contextlib import suppress
 
 import pytest
 
@@ -241,8 +242,9 @@ def test_a_restart_elsewhere_that_hangs_up_is_no_evidence(tmp_path):
     with notes() as server, socket.create_server(("127.0.0.1", 0)) as rude:
 
         def hang_up():
-            for _ in range(2):
-                rude.accept()[0].close()
+            with suppress(OSError):
+                while True:
+                    rude.accept()[0].close()
 
         threading.Thread(target=hang_up, daemon=True).start()
         control = f'[controls]\nrestart = "POST http://127.0.0.1:{rude.getsockname()[1]}/restart"'

@@ -1,0 +1,281 @@
+"""Noise, load, lag and expiry change no verdict, and hide no fault."""
+
+import itertools
+import json
+import sys
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from tests import noise
+from tests.benchmarks.noise import behind, is_caught
+from tests.mocks import TARGET, TOKEN, Notes, notes
+from tests.support import having
+
+PROXY = (sys.executable, noise.__file__, "--seed=1")
+KEYED = TARGET.replace('"ietf"', '{ extends = "ietf", errors.key = "body.error" }')
+PATIENT = KEYED.replace("settle = 0.5, list = 0.3", "settle = 20, list = 20")
+REPEAT = {"only": ["idempotency.repeat"], "depth": "quick"}
+
+
+def hang_up(handler):
+    handler.close_connection = True
+    return True
+
+
+def lose_answer(handler):
+    with handler.server.lock:
+        handler.dispatch()
+    return hang_up(handler)
+
+
+BLIPS = {
+    "502": lambda handler: handler.reply(502, b"<html>"),
+    "500": lambda handler: handler.reply(500, b"<html>"),
+    "drop": hang_up,
+    "lose": lose_answer,
+}
+
+
+@pytest.mark.parametrize("contract", ["apinizer", "alibaba"])
+def test_a_correct_server_passes_behind_a_bad_network(contract):
+    report, left = behind(PROXY, 0.01, 1, f"--contract={contract}", depth="quick")
+    assert (report.verdict, having(report, "warn"), left) == ("pass", set(), 0)
+    assert (
+        report.conditions.resent + report.conditions.redrawn
+        >= sum(report.conditions.disturbances.values()) / 4
+        > 0
+    )
+
+
+@pytest.mark.parametrize("name", ["bad_token_500", "api_disabled_is_503", "key_check_then_act"])
+def test_a_fault_is_caught_behind_a_bad_network(name):
+    assert is_caught(PROXY, name)
+
+
+@pytest.mark.parametrize("blip", BLIPS)
+def test_no_single_blip_changes_the_verdict(tmp_path, blip):
+    """Each request of a run is disturbed in turn: those of the preflight and the clean-up too."""
+    for unlucky in itertools.count():
+        turns = itertools.count()
+
+        class Handler(Notes):
+            def intercept(self, turns=turns, unlucky=unlucky):
+                return next(turns) == unlucky and BLIPS[blip](self)
+
+        with notes(Handler) as server:
+            report = server.judge(tmp_path, PATIENT, **REPEAT)
+        assert (unlucky, report.verdict, server.notes) == (unlucky, "pass", {})
+        if not report.conditions.disturbances:
+            break
+    assert unlucky > 12
+
+
+def test_an_outage_in_mid_run_is_sat_out(tmp_path):
+    turns = itertools.count()
+
+    class Handler(Notes):
+        def intercept(self):
+            return 20 <= next(turns) < 45 and self.reply(503, b"<html>")
+
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, PATIENT, only=["idempotency.repeat", "errors.bad_token"])
+    assert (report.verdict, server.notes, report.conditions.disturbances) == ("pass", {}, {"503": 25})
+
+
+@pytest.mark.parametrize(("status", "every"), [(502, 1), (503, 1), (500, 2), (504, 2)])
+def test_an_error_that_follows_the_probe_counts(tmp_path, status, every):
+    turns = itertools.count()
+
+    class Handler(Notes):
+        def intercept(self):
+            # Each try of an example begins with the error, which may then pass when it is sent again.
+            bare = "Authorization" not in self.headers
+            return bare and next(turns) % every == 0 and self.reply(status, b"<html>")
+
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, KEYED, only=["errors.bad_token"], concurrency=1)
+    assert having(report, "fail") == {"errors.bad_token"}
+
+
+@pytest.mark.parametrize("effect", ["doubled", "leaked"])
+def test_what_no_network_causes_counts_at_first_sight(tmp_path, effect):
+    repeats = itertools.count()
+
+    class Handler(Notes):
+        def intercept(self):
+            if self.headers.get("Idempotency-Key") not in self.server.keys or next(repeats):
+                return False
+            if effect == "doubled":
+                self.server.notes["twin"] = json.loads(self.content) | {"id": "twin"}
+            return self.reply(502 if effect == "doubled" else 500, {"seen": TOKEN * (effect == "leaked")})
+
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, KEYED, only=["idempotency.repeat", "errors.no_leak"], concurrency=1)
+    assert having(report, "fail", "warn") == {
+        "idempotency.repeat" if effect == "doubled" else "errors.no_leak"
+    }
+
+
+def one_writer(status, *, same_key_only=False, then=lambda handler: None):
+    """A create holds a lock for a while, and another that arrives meanwhile gets the status."""
+    writing, guard = Counter(), threading.Lock()
+
+    class Handler(Notes):
+        def intercept(self):
+            if self.command != "POST":
+                return False
+            lock = self.headers.get("Idempotency-Key") if same_key_only else None
+            with guard:
+                busy, writing[lock] = writing[lock], 1
+            if busy:
+                then(self)
+                return self.reply(status, b"<html>")
+            time.sleep(0.03)
+            with self.server.lock:
+                answer = self.dispatch()
+            writing[lock] = 0
+            return self.reply(*answer)
+
+    return Handler
+
+
+RACES = {"only": ["idempotency.race", "idempotency.repeat", "retry.contention", "errors.envelope"]}
+
+
+@pytest.mark.parametrize(("status", "same_key_only"), [(500, False), (503, False), (503, True)])
+def test_errors_that_come_of_overlapping_are_a_warning(tmp_path, status, same_key_only):
+    with notes(one_writer(status, same_key_only=same_key_only)) as server:
+        report = server.judge(tmp_path, PATIENT, **RACES)
+    assert (report.verdict, having(report, "warn"), server.notes) == ("pass", {"retry.contention"}, {})
+
+
+def test_a_crash_that_only_the_losers_of_one_key_get_is_a_violation(tmp_path):
+    with notes(one_writer(500, same_key_only=True)) as server:
+        assert having(server.judge(tmp_path, PATIENT, only=["idempotency.race"]), "fail") == {
+            "idempotency.race"
+        }
+
+
+def test_contention_excuses_no_doubled_effect(tmp_path):
+    def store(handler):
+        note = json.loads(handler.content) | {"id": str(time.monotonic_ns())}
+        with handler.server.lock:
+            handler.server.notes[note["id"]] = note
+
+    with notes(one_writer(503, same_key_only=True, then=store)) as server:
+        report = server.judge(tmp_path, PATIENT, only=["idempotency.race"])
+    assert (having(report, "fail"), server.notes) == ({"idempotency.race"}, {})
+
+
+def test_a_race_that_was_throttled_is_run_again(tmp_path):
+    """Only the second copy to arrive would make a twin, and at first that one is throttled."""
+    copies, first = Counter(), []
+
+    class Handler(Notes):
+        def create(self):
+            key = self.headers["Idempotency-Key"]
+            copies[key] += 1
+            if copies[key] == 2:
+                first.append(key)
+                if len(first) == 1:
+                    return 429, {}
+                del self.server.keys[key]
+            return super().create()
+
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, only=["idempotency.race"], depth="quick", concurrency=1)
+    assert (report.verdict, report.conditions.redrawn > 0) == ("fail", True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "option", "ceiling"), [(3, None, 3), (3, 2, 2), (2, 5, 2), (40, None, 40)]
+)
+def test_the_lower_ceiling_holds(tmp_path, setting, option, ceiling):
+    inside, crowds = set(), []
+
+    class Handler(Notes):
+        def intercept(self):
+            inside.add(self)
+            crowds.append(len(inside))
+            time.sleep(0.005)
+            inside.remove(self)
+
+    with notes(Handler) as server:
+        text = f"{TARGET}[limits]\nconcurrency = {setting}"
+        report = server.judge(tmp_path, text, only=["idempotency.repeat"], concurrency=option)
+    assert (report.verdict, report.conditions.ceiling, max(crowds) <= ceiling) == ("pass", ceiling, True)
+
+
+def test_a_deadline_ends_the_run_cleanly(tmp_path):
+    with notes() as server:
+        report = server.judge(tmp_path, f"{TARGET}[limits]\nseconds = 1\nrate = 40", depth="deep")
+    assert (report.verdict, report.problems, server.notes) == (
+        "incomplete",
+        ["the run reached limits.seconds (1)"],
+        {},
+    )
+
+
+def trailing(readings):
+    """So many of the reads and lists that come first after a create do not show it."""
+    missed = Counter()
+
+    class Handler(Notes):
+        def dispatch(self):
+            status, body = super().dispatch()
+            if self.command != "GET" or status != 200:
+                return status, body
+            missed[self.path] += 1
+            if missed[self.path] > readings:
+                return status, body
+            return (200, {"items": []}) if "items" in body else (404, {"error": "absent"})
+
+    return Handler
+
+
+@pytest.mark.parametrize(("promise", "failed"), [("false", set()), ("true", {"retry.fresh_reads"})])
+def test_reads_may_trail_unless_the_contract_says_otherwise(tmp_path, promise, failed):
+    text = KEYED.replace('extends = "ietf"', f'extends = "ietf", fresh_reads = {promise}')
+    with notes(trailing(1)) as server:
+        only = ["retry.fresh_reads", "idempotency.after_delete", "errors.bad_token"]
+        report = server.judge(tmp_path, text, only=only, depth="quick")
+    assert (having(report, "fail", "inconclusive"), server.notes) == (failed, {})
+
+
+def test_a_write_that_never_shows_is_a_violation(tmp_path):
+    class Handler(Notes):
+        def create(self):
+            repeated = self.headers["Idempotency-Key"] in self.server.keys
+            status, note = super().create()
+            self.server.notes.pop(note["id"] * repeated, None)
+            return status, note
+
+    with notes(Handler) as server:
+        assert server.judge(tmp_path, **REPEAT).verdict == "fail"
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+@pytest.mark.parametrize("renewable", [True, False])
+def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, renewable):
+    token, turns = tmp_path / "token", itertools.count()
+    token.write_text(TOKEN)
+
+    class Handler(Notes):
+        def dispatch(self):
+            if next(turns) == 25:
+                token.write_text(TOKEN[::-1])
+            return super().dispatch() if self.authorized() else (status, {"error": "who"})
+
+        def authorized(self):
+            return self.headers.get("Authorization") == f"Bearer {token.read_text()}"
+
+    command = json.dumps([sys.executable, "-c", "print(open('token').read())"])
+    text = PATIENT.replace('bearer = "${TOKEN}"', f"command = {command}") if renewable else PATIENT
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, text, only=["idempotency.repeat", "errors.stable_key"], concurrency=1)
+    assert (report.verdict, having(report, "fail")) == ("pass" if renewable else "incomplete", set())
+    assert any("credentials of the owner" in problem for problem in report.problems) != renewable
+    assert len(server.notes) == 0 if renewable else len(report.leftovers) >= len(server.notes)
