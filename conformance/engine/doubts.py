@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.driver.responses import Response
-from conformance.history.outcomes import GATEWAY_STATUSES
+from conformance.history.outcomes import is_outage
 from conformance.history.records import OWNER, Purpose, Record, Symptom
 from conformance.transport.pacing import retry_after
 
@@ -19,12 +19,10 @@ class Doubts:
     """The requirement was given these in place of an answer."""
     shaky: list[Record] = field(default_factory=list)
     """These may have written unseen. A read-back settles that for a pass, but not for a violation."""
-    errors: Counter[Symptom] = field(default_factory=Counter)
-    """How often each server error came, also where the request was then sent again."""
+    symptoms: Counter[Symptom] = field(default_factory=Counter)
+    """How often each came, also where the request was then sent again. A 401 to a caller is one too."""
     of_probes: set[Symptom] = field(default_factory=set)
     """Those of them whose request was refused in the end."""
-    rejections: set[Symptom] = field(default_factory=set)
-    """Where a caller's own credentials were not accepted."""
     throttled_race: float | None = None
     """Seconds to wait, if a racing request was throttled."""
 
@@ -64,13 +62,13 @@ def _note_symptom(api: Api, response: Response, doubts: Doubts) -> None:
         return
     elif response.unauthorized:
         if not (response.superseded or response.raced):
-            doubts.rejections.add(symptom)
+            doubts.symptoms[symptom] += 1
     elif response.raced:
         # The losers of a race may be told to come back later.
-        if not (exchange.status in GATEWAY_STATUSES or response.is_declared("unavailable")):
-            doubts.errors[symptom] = 1
+        if not is_outage(exchange, api.contract):
+            doubts.symptoms[symptom] = 1
     else:
-        doubts.errors[symptom] += 1
+        doubts.symptoms[symptom] += 1
         last = [
             each for each in api.scope.history if isinstance(each, Response) and each.call is response.call
         ][-1]

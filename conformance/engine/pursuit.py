@@ -47,7 +47,7 @@ class Job:
     retried: bool = False
     alone: bool = False
     wait: float = 0
-    errors: Counter[Symptom] = field(default_factory=Counter)
+    symptoms: Counter[Symptom] = field(default_factory=Counter)
     accused: list[Symptom] = field(default_factory=list)
     cleared: set[Symptom] = field(default_factory=set)
     proven: set[Symptom] = field(default_factory=set)
@@ -91,7 +91,7 @@ class Pursuit:
         doubts = attempt.doubts
         if attempt.ending in (Ending.STOPPED, Ending.VIOLATED, Ending.UNAFFECTED):
             return Next.DONE
-        job.errors.update(doubts.errors)
+        job.symptoms.update(doubts.symptoms)
         job.accused = self._accused(job, attempt)
         if attempt.outdated and not job.accused:
             return self._again()
@@ -103,8 +103,6 @@ class Pursuit:
             job.disturbed + 1,
             job.overruns + (attempt.seconds >= self._run.driver.target.timeouts.request),
         )
-        # The caller's credentials have been seen to work, so a rejection that comes again is an answer.
-        job.proven |= doubts.rejections
         job.wait = doubts.throttled_race or 0
         raced_enough = job.alone and not attempt.disturbed
         if not job.accused and (
@@ -124,14 +122,16 @@ class Pursuit:
     def _accused(self, job: Job, attempt: Attempt) -> list[Symptom]:
         """An error that has come twice is looked into. So is a probe's first, on a calm network."""
         doubts = attempt.doubts
-        calm = self._run.driver.sender.weather.passing <= doubts.errors.total()
+        calm = self._run.driver.sender.weather.passing <= doubts.symptoms.total()
         return [
             symptom
-            for symptom in doubts.errors
+            for symptom in doubts.symptoms
             if symptom not in job.proven
             and symptom not in job.cleared
             and (
-                job.errors[symptom] > 1 or symptom.turn.number == 0 or (calm and symptom in doubts.of_probes)
+                job.symptoms[symptom] > 1
+                or symptom.turn.number == 0
+                or (calm and symptom in doubts.of_probes)
             )
         ]
 
@@ -144,13 +144,13 @@ class Pursuit:
 
         def recurs() -> bool:
             rounds.append(self._try(job, job.proven | set(accused), None))
-            return lead in rounds[-1].doubts.errors and not rounds[-1].certain
+            return lead in rounds[-1].doubts.symptoms and not rounds[-1].certain
 
         if (*place, lead) not in self._rulings:
-            noise = self._run.driver.sender.weather.noise(besides=job.errors.total())
+            noise = self._run.driver.sender.weather.noise(besides=job.symptoms.total())
             ruling = inquest.hold(recurs, lambda: self._is_served_plainly(job, lead.turn), noise)
             for symptom in accused:
-                if all(symptom in each.doubts.errors for each in rounds if lead in each.doubts.errors):
+                if all(symptom in each.doubts.symptoms for each in rounds if lead in each.doubts.symptoms):
                     self._rulings[*place, symptom] = ruling
         for symptom in accused:
             if known := self._rulings.get((*place, symptom)):
@@ -159,7 +159,7 @@ class Pursuit:
             self._rulings = {key: each for key, each in self._rulings.items() if each is not Ruling.PASSING}
         if certain := next((each for each in rounds if each.certain), None):
             return certain
-        if rounds and all(each in job.proven for each in accused if each in rounds[-1].doubts.errors):
+        if rounds and all(each in job.proven for each in accused if each in rounds[-1].doubts.symptoms):
             return rounds[-1]
         return self._try(job, job.proven, None)
 
@@ -195,7 +195,7 @@ class Pursuit:
                     last, number = create()
                 if last.in_doubt:
                     self._out_of_service[workload.resource] = (
-                        f"the target was out of service: for {seconds:g} s, a plain create got {last}"
+                        f"the target was out of service: for {seconds:g} s, the owner's create got {last}"
                     )
 
     def _finish(self, job: Job, attempt: Attempt) -> None:

@@ -1,8 +1,14 @@
 """Reading an exchange through a contract."""
 
-from conformance.history.messages import Exchange
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from conformance.history.records import ControlState, RequestOutcome
-from conformance.spec.contract import Contract, Refusal, RefusalName
+
+if TYPE_CHECKING:
+    from conformance.history.messages import Exchange
+    from conformance.spec.contract import Contract, Refusal, RefusalName
 
 # A load balancer or a proxy gives these for a server that did not answer it.
 GATEWAY_STATUSES = (502, 503, 504)
@@ -27,6 +33,11 @@ def outcome_of(exchange: Exchange, contract: Contract, *, own: bool = False) -> 
 
 def could_be_gateway(exchange: Exchange, contract: Contract) -> bool:
     return exchange.status in GATEWAY_STATUSES and not _bears_own_mark(exchange, contract)
+
+
+def is_outage(exchange: Exchange, contract: Contract) -> bool:
+    """Whether a response asks its caller to come back later."""
+    return exchange.status in GATEWAY_STATUSES or is_declared(exchange, contract, "unavailable")
 
 
 def is_server_error(status: int) -> bool:

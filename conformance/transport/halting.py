@@ -72,6 +72,11 @@ class CircuitBreaker:
         return self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and not self.may_recover
 
     @property
+    def is_out(self) -> bool:
+        """Whether the latest request found no service."""
+        return self._out_since is not None
+
+    @property
     def may_recover(self) -> bool:
         """Whether the target has served, and has then served nothing for a short while only."""
         since = self._out_since
@@ -80,7 +85,7 @@ class CircuitBreaker:
         )
 
     def time_for_contact(self) -> float:
-        """Seconds in which a target that has never answered must do so."""
+        """Seconds in which a target that has never served must do so."""
         self._contact_by = self._contact_by or time.monotonic() + FIRST_CONTACT_SECONDS
         return self._contact_by - time.monotonic()
 
@@ -89,7 +94,8 @@ class CircuitBreaker:
         with self._lock:
             self._out_since = (self._out_since or exchange.sent) if disturbed else None
             if not exchange.mishap:
-                self._failures_in_a_row, self._contact_by = 0, math.inf
+                self._failures_in_a_row = 0
+                self._contact_by = self._contact_by if disturbed else math.inf
                 self._overruns = max(0, self._overruns - 1 / RESPONSES_PER_OVERRUN)
                 return
             self._failures_in_a_row += OVERRUN_WEIGHT if overran else 1

@@ -30,8 +30,8 @@ from conformance.version import __version__
 
 RESENDS = 2
 # A clean-up or a control cannot be drawn again, as an example can.
-ESSENTIAL_RESENDS = 4
-FIRST_PAUSE_SECONDS = 0.05
+ESSENTIAL_RESENDS = 3
+FIRST_PAUSE_SECONDS = 0.01
 # Of the time for a first contact, so that a request which hangs leaves room for a second.
 FIRST_TRY_SECONDS = 5
 # A write that is under way at the deadline is given this long to tell what it made.
@@ -160,7 +160,7 @@ class Sender:
                 self._note_ending(how, None, disturbed, resends)
                 return exchange
             self.halt.pause(wait, essential=how.essential)
-            resends, special, backoff = resends + 1, how, min(2 * backoff, 5 if throttled else 1)
+            resends, special, backoff = resends + 1, how, min(4 * backoff, 5 if throttled else 1)
 
     def _is_disturbed(self, exchange: Exchange, how: Sending) -> bool:
         if exchange.mishap:

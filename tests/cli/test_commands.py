@@ -128,7 +128,7 @@ def test_an_unreachable_target_is_one_message(tmp_path):
     assert (done.returncode, done.stdout.count("cannot be reached"), saved_report(tmp_path)["requests"]) == (
         3,
         1,
-        1,
+        3,
     )
     assert len(done.stdout.splitlines()) < 8
 
@@ -138,7 +138,7 @@ def test_a_rejected_owner_is_one_message(tmp_path):
         done = conformance(
             "run", server.write_target(tmp_path), cwd=tmp_path, env=server.variables | {"TOKEN": "wrong"}
         )
-    assert (done.returncode, done.stdout.count("rejects the owner"), len(server.seen)) == (3, 1, 1)
+    assert (done.returncode, done.stdout.count("rejects the owner"), len(server.seen)) == (3, 1, 2)
 
 
 @pytest.mark.parametrize(

@@ -73,13 +73,13 @@ def contract(**own):
     return loading.from_document(document, "target.toml").target().contract
 
 
-@pytest.mark.parametrize("outage", [False, True])
-def test_the_outcome_of_every_status(outage):
+@pytest.mark.parametrize("own", [False, True])
+def test_the_outcome_of_every_status(own):
     plain = contract()
     found = {outcome: set() for outcome in RequestOutcome}
     for status in [0, *range(100, 600)]:
-        found[outcome_of(Exchange(status=status), plain, outage=outage)].add(status)
-    gateways = set() if outage else {502, 503, 504}
+        found[outcome_of(Exchange(status=status), plain, own=own)].add(status)
+    gateways = set() if own else {502, 503, 504}
     assert found == {
         ACCEPTED: set(range(200, 300)),
         REFUSED: set(range(400, 600)) - gateways,

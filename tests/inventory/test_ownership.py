@@ -281,11 +281,19 @@ def with_folder(world, undo="DELETE /notes/{made}"):
 @pytest.mark.parametrize("ending", ["answer lost", "502 after", "killed"])
 def test_a_step_without_an_answer_is_in_the_ledger_and_named(start, ending):
     world = with_folder(start(Folders))
-    world.script, world.kill_in = ([], 1) if ending == "killed" else ([ending], None)
+    world.script, world.kill_in = ([], 1) if ending == "killed" else ([ending, ending], None)
     left = world.run()
     assert world.written_ahead == {"step": 0, "captured": None}
-    assert left is None if ending == "killed" else left[0].startswith("setup.0 is not undone")
+    assert left is None if ending == "killed" else left[-1].startswith("setup.0 is not undone")
     assert any(line.startswith("setup.0 is not undone") for line in world.sweep())
+
+
+@pytest.mark.parametrize("ending", ["answer lost", "502 after"])
+def test_a_step_that_is_sent_again_is_undone_and_its_first_try_named(start, ending):
+    world = with_folder(start(Folders))
+    world.script = [ending]
+    [line] = world.run()
+    assert (line.startswith("setup.0 was sent again"), world.notes) == (True, {})
 
 
 def test_a_step_is_not_sent_if_the_ledger_cannot_hold_it(start):

@@ -12,6 +12,7 @@ from tests.reference.tours import transcript
 
 # A tour would take seconds with these, and they change when an answer comes, not what it is.
 ONLY_SLOWER = {"slow_answers", "alibaba_slow_answers", "writes_take_time"}
+ONLY_PROMISES = {"fresh_reads_promised"}
 
 
 @cache
@@ -24,7 +25,9 @@ def test_the_correct_server_repeats_its_tour(contract):
     assert asyncio.run(transcript(contract)) == correct(contract)
 
 
-@pytest.mark.parametrize("name", [*FAULTS, *(name for name in VARIANTS if name not in ONLY_SLOWER)])
+@pytest.mark.parametrize(
+    "name", [*FAULTS, *(name for name in VARIANTS if name not in ONLY_SLOWER | ONLY_PROMISES)]
+)
 def test_a_replacement_changes_some_answer(name, caplog):
     replacement = FAULTS.get(name) or VARIANTS[name]
     chosen = {"faults" if name in FAULTS else "variants": [name]}

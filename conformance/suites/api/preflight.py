@@ -24,7 +24,8 @@ from conformance.spec.effects import Effect
 from conformance.spec.placeholders import leaves
 from conformance.suites.api import probes
 
-TRIES = 4
+# Before each further try, if the target is not serving.
+PAUSES = (0.2, 0.8, 3)
 MAX_QUOTED = 300
 UNDELETABLE = "nothing more is made, since an object could not be deleted"
 _log = logging.getLogger(__name__)
@@ -37,22 +38,24 @@ def preflight(run: RunContext) -> None:
     with run.scope() as scope:
         _make_contact(Api(scope, names[0]))
 
-    def is_disturbed(name: str) -> bool:
+    def is_disturbed(name: str, *, first_try: bool = False) -> bool:
         with governor.slot():
-            return _try_resource(run, name)
+            return _try_resource(run, name, first_try=first_try)
 
     with ThreadPoolExecutor(min(governor.ceiling, run.inventory.caps.lanes or governor.ceiling)) as pool:
-        disturbed = list(compress(names, pool.map(is_disturbed, names)))
+        disturbed = list(compress(names, pool.map(partial(is_disturbed, first_try=True), names)))
     # One at a time, since the resources may have been in each other's way.
-    for _ in range(TRIES - 1):
-        if not run.driver.sender.breaker.unreachable and run.driver.sender.breaker.time_for_contact() > 1:
-            disturbed = [name for name in disturbed if not run.driver.halt and is_disturbed(name)]
+    breaker = run.driver.sender.breaker
+    for pause in PAUSES:
+        if disturbed and not breaker.unreachable and breaker.time_for_contact() > pause + 1:
+            run.driver.halt.pause(min(pause, run.driver.target.timeouts.settle) if breaker.is_out else 0)
+            disturbed = [name for name in disturbed if is_disturbed(name)]
     run.driver.halt.pause()
     if all("create" in each.unusable for each in capabilities.values()):
         raise NoEvidence(capabilities[names[0]].unusable["create"])
 
 
-def _try_resource(run: RunContext, name: str) -> bool:
+def _try_resource(run: RunContext, name: str, *, first_try: bool) -> bool:
     """Returns whether the network or the load may have spoilt what it learnt."""
     _log.info("trying each operation of %s once", name)
     capabilities = run.driver.capabilities[name] = Capabilities()
@@ -63,8 +66,9 @@ def _try_resource(run: RunContext, name: str) -> bool:
     stranded = next((claim for claim in scope.holdings.claims if claim.remaining), None)
     if stranded and run.driver.target.resources[name].delete and "create" not in capabilities.unusable:
         tryout.give_up("create", f"{UNDELETABLE}: {stranded.failure}", "delete")
-    spoilt = any(each.symptom not in doubts.rejections for each in doubts.unresolved) or (
-        doubts.first and capabilities.unusable
+    # Credentials that are rejected get only one more try, so as not to lock their account.
+    spoilt = any(each.exchange.status != 401 for each in doubts.unresolved) or (
+        doubts.first and capabilities.unusable and (doubts.shaky or first_try)
     )
     return bool(spoilt) and not stranded
 

@@ -182,12 +182,12 @@ class Fuzzer:
         self, api: Api, binder: Binder, sample: Sample | None, error: Response, again: Callable[[], Response]
     ) -> bool:
         def is_served_plainly() -> bool:
-            # An operation may crash on every request, its plain one too. Then a declared one is the measure.
+            # Where the plain request crashes too, and is not merely down, a declared one is the measure.
             api.tidy()
             if sample is not None and not _at_first_try(api, binder.plain(self._aim(api, binder))).in_doubt:
                 return True
             like = "create" if error.effect.writes or not api.has("list") else "list"
-            return (sample is None or error.status not in GATEWAY_STATUSES) and inquest.is_served_plainly(
+            return error.status not in GATEWAY_STATUSES and inquest.is_served_plainly(
                 api, Turn(api.name, like, OWNER, 1)
             )
 

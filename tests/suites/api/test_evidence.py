@@ -189,7 +189,7 @@ def test_a_lost_request_that_never_takes_effect_proves_nothing(tmp_path):
             with self.server.lock:
                 first = key not in tried
                 tried.add(key)
-            return self.command == "POST" and first and len(tried) > 3 and self.reply(429, {})
+            return self.command == "POST" and first and len(tried) > 3 and self.reply(409, {})
 
     with notes(RefusesTheFirstCopy) as server:
         report = server.judge(tmp_path, only=["retry.lost_response"])
