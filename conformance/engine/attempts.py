@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 
 from conformance.authoring.api import Api
 from conformance.authoring.barrier import ControlBarrier
-from conformance.authoring.context import RunContext
+from conformance.authoring.context import RunContext, Scope
 from conformance.authoring.draws import Draw
 from conformance.authoring.evidence import UNKNOWN_WRITES_READ_BACK, Evidence, When
 from conformance.driver.responses import Response
@@ -23,7 +23,7 @@ from conformance.engine.plan import Task
 from conformance.engine.presenting import Presenter
 from conformance.errors import Disturbed, Halted, NoEvidence, OutOfBudget
 from conformance.history.outcomes import could_be_gateway
-from conformance.history.records import OWNER, Record, Symptom
+from conformance.history.records import OWNER, Purpose, Record, Symptom
 from conformance.report.model import Cause, Finding, LegacyForm
 from conformance.transport.weather import crowd_of
 
@@ -126,6 +126,7 @@ class Attempts:
             if attempt.ending is Ending.HELD:
                 self._run.inventory.add_counts(scope.holdings.counts(task.name))
             self._collect_observations(api, attempt)
+        attempt.crowded = [self._sighting(api, each) for each in _server_errors(scope)]
         return attempt
 
     def commit(self, attempt: Attempt) -> None:
@@ -272,7 +273,6 @@ class Attempts:
         attempt.requests, attempt.overlaps = scope.requests, scope.overlaps
         attempt.notes = [self._text(note, 100_000) for note in scope.notes]
         attempt.omissions = [self._text(line, 100_000) for line in scope.omissions]
-        attempt.crowded = [self._sighting(api, each) for each in scope.history if _is_passing_error(each)]
         attributed = [each for each in scope.history if isinstance(each, Response) and each.cause]
         seen = {
             (each.cause or "", each.resource, each.status, each.error_key)
@@ -324,5 +324,15 @@ def _salvaged(api: Api, task: Task) -> Violation | None:
     return None
 
 
-def _is_passing_error(record: Record) -> bool:
-    return record.symptom is not None and record.exchange.status >= 500
+def _server_errors(scope: Scope) -> Iterator[Record]:
+    """Those that may have passed. No inquest looks into a clean-up, so there the request must have worked."""
+    history = [*scope.history, *scope.upkeep]
+    for at, record in enumerate(history):
+        if record.symptom and record.exchange.status >= 500:
+            address = (record.operation, record.actor, record.marker)
+            worked = (
+                each.accepted and (each.operation, each.actor, each.marker) == address
+                for each in history[at:]
+            )
+            if record.purpose is not Purpose.UPKEEP or any(worked):
+                yield record

@@ -13,6 +13,8 @@ from conformance.report.text import counted
 from conformance.transport.weather import RACED
 
 CHANCE = 1e-5
+# A request that seems alone may overlap with another worker's, or with one that was abandoned.
+ALONE_FACTOR = 4
 
 
 class Sighting(NamedTuple):
@@ -50,9 +52,9 @@ class Contention:
         with self._lock:
             groups: list[Callable[[int], bool]] = [lambda crowd: crowd == RACED]
             groups += [partial(_is_among, least) for least in self._crowds if least > 1]
-            only_together = self._own[False] and not self._own[True]
+            mostly_together = self._own[False] > ALONE_FACTOR * self._own[True]
             if not (
-                self._examples and (only_together or any(self._gathers(each, requests) for each in groups))
+                self._examples and (mostly_together or any(self._gathers(each, requests) for each in groups))
             ):
                 return None
             statuses = " or ".join(str(status) for status in sorted(+self._statuses))

@@ -1,6 +1,7 @@
 """What the requests of one process have met on their way."""
 
 import threading
+import time
 from collections import Counter
 
 from conformance.history.delivery import Delivery, Mishap
@@ -24,6 +25,7 @@ class Weather:
         self.crowds: Counter[int] = Counter()
         """How many requests were sent in a crowd of each size."""
         self._under_way = 0
+        self._latest = 0.0
         self._lock = threading.Lock()
 
     def noise(self, *, besides: int = 0) -> float:
@@ -33,10 +35,12 @@ class Weather:
     def begin(self, exchange: Exchange) -> None:
         with self._lock:
             self._under_way = exchange.crowd = self._under_way + 1
+            self._latest = time.monotonic()
 
     def end(self, exchange: Exchange) -> None:
         with self._lock:
-            exchange.crowd = max(exchange.crowd, self._under_way)
+            joined = exchange.sent < self._latest and exchange.crowd == 1
+            exchange.crowd = max(exchange.crowd + joined, self._under_way)
             self._under_way -= 1
             self.requests += 1
             self.crowds[crowd_of(exchange)] += 1

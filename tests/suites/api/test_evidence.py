@@ -309,5 +309,5 @@ def test_two_server_errors_are_not_taken_for_masking(tmp_path):
 
     text = PROOF.replace("${OTHER}", "other-token").replace("PROOF", ', proof = "GET /whoami"')
     with notes(CrashesForOutsiders) as server:
-        report = server.judge(tmp_path, text, depth="quick")
+        report = server.judge(tmp_path, text, only=["masking.read", "access.not_found"], depth="quick")
     assert (report.verdict, "access.not_found" in having(report, "fail")) == ("fail", True)
