@@ -31,7 +31,8 @@ _STACK_TRACE = re.compile(
 @examples(first=parameters())
 def provoke_each_refusal(api: Api, probe: probes.Probe, first: Parameters) -> None:
     staged, _ = probe.provoke(api, first)
-    probe.send(staged)
+    if api.contract.errors.correlation:
+        probe.send(staged)
 
 
 @for_each(probe=probes.bad_tokens)
