@@ -80,12 +80,16 @@ def is_rejected(api: Api, name: str) -> bool:
     """Whether credentials that worked at first no longer do, even once they have been renewed."""
     if api.target.callers[name].anonymous:  # type: ignore[index]
         return False
-    before = len(api.scope.history)
+    api.tidy()
+    before, credentials = len(api.scope.history), api.caller(name).credentials
     if not _has_lapsed(api, name):
         return False
     last = next(each for each in reversed(list(api.scope.history)[before:]) if each.actor == Actor(name))
-    if api.caller(name).credentials.renew(last.exchange) and not _has_lapsed(api, name):
-        raise Disturbed(f"the credentials of {name} had to be renewed")
+    if credentials.renewable and last.exchange.status != 401:
+        # Told first, so that an example which finds the new token working also finds that it is new.
+        api.run.driver.renewals.append(name)
+        credentials.renew(last.exchange)
+        return _has_lapsed(api, name)
     return True
 
 

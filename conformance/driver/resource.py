@@ -111,7 +111,7 @@ class ResourceDriver:
             return Response(
                 *(exchange, call, actor, self.target, self.name, controls),
                 superseded=superseded,
-                turn=turn,
+                turn=None if how.once else turn,
                 own=is_own(exchange),
                 stale=stale,
             )

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
@@ -16,7 +16,7 @@ from conformance.driver.responses import Response
 from conformance.driver.violations import NothingToJudge, Unaffected, Violation
 from conformance.engine import endings
 from conformance.engine.contention import Contention, Sighting
-from conformance.engine.doubts import Doubts, doubts_in, rejected_caller
+from conformance.engine.doubts import Doubts, doubts_in, rejected_caller, watch_for_news
 from conformance.engine.drawing import Example
 from conformance.engine.invariants import Invariants
 from conformance.engine.plan import Task
@@ -62,7 +62,7 @@ class Attempt:
     disturbed: bool = False
     """It is inconclusive for a reason that may pass."""
     outdated: bool = False
-    """It read without knowing how far reads can trail."""
+    """Something came to light while it ran that it should have known from the start."""
     doubts: Doubts = field(default_factory=Doubts)
     proven: Collection[Symptom] = ()
     crowded: list[Sighting] = field(default_factory=list)
@@ -108,24 +108,29 @@ class Attempts:
     ) -> Attempt:
         """`proven` are the symptoms to take as the API's own answers. Nothing counts until `commit`."""
         attempt, started, task = Attempt(proven=proven), time.monotonic(), workload.lead
-        trail = self._run.driver.trails[workload.resource]
         with self._run.scope(barrier, proven) as scope:
-            api, lag = task.suite.api(scope, workload.resource), trail.lag
+            api = task.suite.api(scope, workload.resource)
+            outdated, renewals = watch_for_news(api), len(self._run.driver.renewals)
             violation = self._play(api, task, case, example, attempt)
             attempt.seconds = time.monotonic() - started
             attempt.worth_retrying = attempt.seconds < SLOW_EXAMPLE_SECONDS
             attempt.doubts = doubts_in(api)
             if attempt.doubts.first and not (violation and violation.certain):
                 violation = _salvaged(api, task) or violation
-            attempt.outdated = (
-                trail.lag != lag
-                and not api.contract.fresh_reads
-                and any(each.operation == "read" for each in scope.history)
-            )
-            self._weigh(api, workload, violation, {**case, **example}, attempt)
+            own, charges = self._check_invariants(api, workload, attempt, renewals)
+            violation = violation if violation and violation.certain else own or violation
+            unsure = any(each and not each.certain for each in (violation, *charges.values()))
+            sound = self._is_sound(api, attempt, outdated, unsure=unsure)
+            for name, each in charges.items():
+                if sound or each.certain:
+                    self._charge(api, workload, name, each, attempt)
+            if violation and (sound or violation.certain):
+                self._convict(api, violation, {**case, **example}, attempt)
+            elif attempt.ending is Ending.HELD:
+                self._look_for_evidence(api, task, attempt)
             if attempt.ending is Ending.HELD:
                 self._run.inventory.add_counts(scope.holdings.counts(task.name))
-            self._collect_observations(api, attempt)
+            self._collect_observations(api, attempt, sound=sound)
         attempt.crowded = [self._sighting(api, each) for each in _server_errors(scope)]
         return attempt
 
@@ -137,43 +142,31 @@ class Attempts:
             }
             self._charged.update(attempt.charges)
 
-    def _weigh(
-        self, api: Api, workload: Workload, violation: Violation | None, values: Example, attempt: Attempt
-    ) -> None:
-        doubts, rejected = attempt.doubts, False
-        if attempt.ending is not Ending.STOPPED:
-            own, charges = self._check_invariants(api, workload, attempt)
-            violation = violation if violation and violation.certain else own or violation
-            unsure = [each for each in (violation, *charges.values()) if each and not each.certain]
-            rejected = self._lost_credentials(
-                api, attempt, thorough=bool(unsure) or attempt.ending is Ending.INCONCLUSIVE
-            )
-            for name, each in charges.items():
-                if each.certain or not (rejected or doubts.first):
-                    self._charge(api, workload, name, each, attempt)
-            attempt.disturbed |= (
-                not rejected and doubts.first is not None and any(each is not violation for each in unsure)
-            )
-        doubt = f"{doubts.first.actor}'s {doubts.first.operation} got {doubts.first}" if doubts.first else ""
-        if violation and (violation.certain or not (rejected or doubt or attempt.outdated)):
-            attempt.ending = Ending.UNAFFECTED if isinstance(violation, Unaffected) else Ending.VIOLATED
-            attempt.certain = violation.certain and not attempt.proven
-            records = violation.shown or api.scope.history.evidence()
-            attempt.finding = self._finding(api, str(violation), records, values, api.scope.story)
-        elif rejected or attempt.ending is Ending.STOPPED:
-            return
-        elif attempt.outdated:
-            self._leave_open(api, "reads trailed a write by more than had been seen before", attempt)
-        elif doubt and (
-            violation or doubts.unresolved or attempt.disturbed or attempt.ending is not Ending.HELD
-        ):
+    def _is_sound(self, api: Api, attempt: Attempt, outdated: Callable[[], bool], *, unsure: bool) -> bool:
+        """Whether the example shows the API's own doing. If not, the attempt says why.
+
+        With `unsure`, it showed a violation that is not certain.
+        """
+        doubt, troubled = attempt.doubts.first, unsure or attempt.ending is Ending.INCONCLUSIVE
+        if attempt.ending is Ending.STOPPED or self._lost_credentials(api, attempt, thorough=troubled):
+            return False
+        if outdated():
+            attempt.outdated = True
+            self._leave_open(api, "it ran while a token was renewed, or reads began to trail", attempt)
+            return False
+        if doubt and (unsure or attempt.doubts.unresolved or attempt.ending is not Ending.HELD):
             attempt.disturbed = True
-            self._leave_open(
-                api, f"{doubt}, which may be the network's doing, or the load's", attempt, doubts.first
+            why = (
+                f"{doubt.actor}'s {doubt.operation} got {doubt}, which may be due to the network or the load"
             )
-        elif attempt.ending is Ending.HELD:
-            self._look_for_evidence(api, workload.lead, attempt)
-            attempt.disturbed = attempt.ending is not Ending.HELD and bool(doubt)
+            self._leave_open(api, why, attempt, doubt)
+            return False
+        return True
+
+    def _convict(self, api: Api, violation: Violation, values: Example, attempt: Attempt) -> None:
+        attempt.ending = Ending.UNAFFECTED if isinstance(violation, Unaffected) else Ending.VIOLATED
+        attempt.certain, records = violation.certain, violation.shown or api.scope.history.evidence()
+        attempt.finding = self._finding(api, str(violation), records, values, api.scope.story)
 
     def _lost_credentials(self, api: Api, attempt: Attempt, *, thorough: bool) -> bool:
         """Whether a caller's credentials have failed, or may have. The attempt then says so."""
@@ -238,6 +231,7 @@ class Attempts:
             if evidence.when is When.ANY and evidence.found(api):
                 attempt.witnessed.add(evidence)
             elif evidence.when is When.EACH and not evidence.found(api):
+                attempt.disturbed = attempt.doubts.first is not None
                 self._leave_open(api, lacking(evidence), attempt)
                 return
 
@@ -246,10 +240,10 @@ class Attempts:
         attempt.ending, attempt.reason = Ending.INCONCLUSIVE, attempt.finding.summary
 
     def _check_invariants(
-        self, api: Api, workload: Workload, attempt: Attempt
+        self, api: Api, workload: Workload, attempt: Attempt, renewals: int
     ) -> tuple[Violation | None, dict[str, Violation]]:
         """The violation of the workload's own invariant, unless tasks share the workload, and all others."""
-        checked = self._invariants.check(api)
+        checked = self._invariants.check(api, renewals)
         attempt.applied = checked.applied
         own = checked.violations.pop(workload.lead.name, None) if len(workload.tasks) == 1 else None
         charges = {f"{name}[{resource}]": each for (name, resource), each in api.scope.charges.items()}
@@ -265,14 +259,16 @@ class Attempts:
         )
         if all(task.name != name for task in workload.tasks):
             finding.seen_during = workload.lead.requirement.id
-        if violation.certain and not attempt.proven:
+        if violation.certain:
             self.commit(Attempt(charges={name: finding}))
 
-    def _collect_observations(self, api: Api, attempt: Attempt) -> None:
+    def _collect_observations(self, api: Api, attempt: Attempt, *, sound: bool) -> None:
         scope = api.scope
         attempt.requests, attempt.overlaps = scope.requests, scope.overlaps
         attempt.notes = [self._text(note, 100_000) for note in scope.notes]
         attempt.omissions = [self._text(line, 100_000) for line in scope.omissions]
+        if not sound:
+            return
         attributed = [each for each in scope.history if isinstance(each, Response) and each.cause]
         seen = {
             (each.cause or "", each.resource, each.status, each.error_key)

@@ -1,6 +1,7 @@
 """What in an example's history may be the doing of the network or the moment, and not of the API."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from conformance.authoring import proofs
@@ -22,7 +23,7 @@ class Doubts:
     symptoms: Counter[Symptom] = field(default_factory=Counter)
     """How often each came, also where the request was then sent again. A 401 to a caller is one too."""
     of_probes: set[Symptom] = field(default_factory=set)
-    """Those of them whose request was refused in the end."""
+    """Those of them whose request was not accepted in the end."""
     throttled_race: float | None = None
     """Seconds to wait, if a racing request was throttled."""
 
@@ -72,8 +73,22 @@ def _note_symptom(api: Api, response: Response, doubts: Doubts) -> None:
         last = [
             each for each in api.scope.history if isinstance(each, Response) and each.call is response.call
         ][-1]
-        if last.refused and not last.transient:
+        if not last.accepted:
             doubts.of_probes.add(symptom)
+
+
+def watch_for_news(api: Api) -> Callable[[], bool]:
+    """Returns a test of whether the example has been overtaken by a longer lag, or by a token's renewal."""
+    trail, driver = api.driver.trail, api.run.driver
+    lag, renewals = trail.lag, len(driver.renewals)
+
+    def outdated() -> bool:
+        trails_more = trail.lag != lag and not api.contract.fresh_reads
+        return len(driver.renewals) != renewals or (
+            trails_more and any(each.operation == "read" for each in api.scope.history)
+        )
+
+    return outdated
 
 
 def rejected_caller(api: Api, *, thorough: bool) -> str | None:

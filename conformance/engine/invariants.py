@@ -23,15 +23,21 @@ class Invariants:
     """It owns the rules' memory, which spans the examples and resources of one process."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:
-        self._rules: dict[str, list[tuple[str, Invariant]]] = {}
-        instances: dict[str, Invariant] = {}
-        for task in tasks:
-            if rule := task.requirement.invariant:
-                instance = instances.setdefault(task.requirement.id, rule())
-                self._rules.setdefault(task.subject, []).append((task.name, instance))
+        self._tasks, self._renewals = list(tasks), 0
+        self._rules = self._new_rules()
         self._lock = threading.Lock()
 
-    def check(self, api: Api) -> Checked:
+    def _new_rules(self) -> dict[str, list[tuple[str, Invariant]]]:
+        rules: dict[str, list[tuple[str, Invariant]]] = {}
+        instances: dict[str, Invariant] = {}
+        for task in self._tasks:
+            if rule := task.requirement.invariant:
+                instance = instances.setdefault(task.requirement.id, rule())
+                rules.setdefault(task.subject, []).append((task.name, instance))
+        return rules
+
+    def check(self, api: Api, renewals: int) -> Checked:
+        """`renewals` is how many tokens had been renewed when the example began."""
         checked = Checked(set(), {})
         responses = list(judged_responses(api)) if self._rules else []
         apis = {
@@ -39,8 +45,12 @@ class Invariants:
             for name in {each.resource for each in responses}
         }
         with self._lock:
+            # What a caller was told while its token was dead must not be compared with later answers.
+            if self._renewals != len(api.run.driver.renewals):
+                self._rules, self._renewals = self._new_rules(), len(api.run.driver.renewals)
+            rules = self._rules if renewals == self._renewals else self._new_rules()
             for response in responses:
-                for name, rule in self._rules.get(response.resource, ()):
+                for name, rule in rules.get(response.resource, ()):
                     try:
                         if rule.check(apis[response.resource], response):
                             checked.applied.add(name)

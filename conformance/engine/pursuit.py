@@ -5,9 +5,9 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import count
 
 from conformance.authoring import inquest
+from conformance.authoring.api import Api
 from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.context import RunContext
 from conformance.authoring.inquest import Ruling
@@ -23,7 +23,7 @@ TRIES_BESIDE_OTHERS = 3
 MAX_TRIES = 10
 # Each of these has taken as long as timeouts.request.
 MAX_OVERRUN_TRIES = 2
-SERVICE_TRIES = 6
+SERVICE_TRIES = 3
 
 
 class Next(Enum):
@@ -41,7 +41,6 @@ class Job:
     case: int
     number: int
     example: Example | None = None
-    tries: int = 0
     disturbed: int = 0
     overruns: int = 0
     retried: bool = False
@@ -66,7 +65,7 @@ class Pursuit:
     def advance(self, job: Job, barrier: ControlBarrier | None = None) -> Next:
         """Try the example once more, or hold an inquest. When it is done, its accumulator has the result."""
         if why := self._out_of_service.get(job.accumulator.workload.resource):
-            job.accumulator.stop(why)
+            job.accumulator.stop(self._run.driver.redactor.text(why))
             return Next.DONE
         attempt = self._hold_inquest(job) if job.accused else self._try(job, job.proven, barrier)
         step = self._follow_up(job, attempt)
@@ -83,7 +82,6 @@ class Pursuit:
         case, example = accumulator.cases[job.case], job.example or {}
         attempt = self._attempts.run(accumulator.workload, case, example, barrier, proven=frozenset(proven))
         accumulator.observe(attempt)
-        job.tries += 1
         job.attempts.append(attempt)
         return attempt
 
@@ -99,10 +97,8 @@ class Pursuit:
             retry = attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.retried
             job.retried |= retry
             return Next.AGAIN if retry else Next.DONE
-        job.disturbed, job.overruns = (
-            job.disturbed + 1,
-            job.overruns + (attempt.seconds >= self._run.driver.target.timeouts.request),
-        )
+        job.disturbed += 1
+        job.overruns += attempt.seconds >= self._run.driver.target.timeouts.request
         job.wait = doubts.throttled_race or 0
         raced_enough = job.alone and not attempt.disturbed
         if not job.accused and (
@@ -144,7 +140,7 @@ class Pursuit:
 
         def recurs() -> bool:
             rounds.append(self._try(job, job.proven | set(accused), None))
-            return lead in rounds[-1].doubts.symptoms and not rounds[-1].certain
+            return lead in rounds[-1].doubts.symptoms
 
         if (*place, lead) not in self._rulings:
             noise = self._run.driver.sender.weather.noise(besides=job.symptoms.total())
@@ -157,8 +153,11 @@ class Pursuit:
                 (job.proven if known is Ruling.PROVOKED else job.cleared).add(symptom)
         if self._rulings[*place, lead] is Ruling.PASSING:
             self._rulings = {key: each for key, each in self._rulings.items() if each is not Ruling.PASSING}
-        if certain := next((each for each in rounds if each.certain), None):
-            return certain
+        for each in rounds:
+            if each.certain or (
+                each.ending is Ending.VIOLATED and each.doubts.symptoms.keys().isdisjoint(accused)
+            ):
+                return each
         if rounds and all(each in job.proven for each in accused if each in rounds[-1].doubts.symptoms):
             return rounds[-1]
         return self._try(job, job.proven, None)
@@ -176,27 +175,12 @@ class Pursuit:
         workload = job.accumulator.workload
         if not job.attempts[-1].doubts.unresolved:
             return
-        with self._checking, self._run.scope() as scope:
-            if workload.resource in self._out_of_service:
-                return
-            api, seconds = (
-                workload.lead.suite.api(scope, workload.resource),
-                self._run.driver.target.timeouts.settle,
-            )
-            tries = count(1)
-
-            def create() -> tuple[Response, int]:
-                api.tidy()
-                return api.owner.attempt(api.calls.create(api.parameters())), next(tries)
-
-            with suppress(NoEvidence):
-                last, number = api.driver.poll(create, lambda each: not each[0].in_doubt, seconds)
-                while last.in_doubt and number < SERVICE_TRIES:
-                    last, number = create()
-                if last.in_doubt:
-                    self._out_of_service[workload.resource] = (
-                        f"the target was out of service: for {seconds:g} s, the owner's create got {last}"
-                    )
+        with self._checking, self._run.scope() as scope, suppress(NoEvidence):
+            if workload.resource not in self._out_of_service:
+                api = workload.lead.suite.api(scope, workload.resource)
+                if (last := _await_service(api)).in_doubt:
+                    why = f"for {api.target.timeouts.settle:g} s, the owner's create got {last}"
+                    self._out_of_service[workload.resource] = f"the target was out of service: {why}"
 
     def _finish(self, job: Job, attempt: Attempt) -> None:
         if attempt.ending is Ending.INCONCLUSIVE:
@@ -213,3 +197,15 @@ class Pursuit:
                     sighting for sighting in each.crowded if sighting.symptom not in job.proven
                 )
         job.attempts = []
+
+
+def _await_service(api: Api) -> Response:
+    def create() -> Response:
+        api.tidy()
+        return api.owner.attempt(api.calls.create(api.parameters()))
+
+    last = api.driver.poll(create, lambda each: not each.in_doubt, api.target.timeouts.settle)
+    # One request that hung may have taken all of that time.
+    for _ in range(SERVICE_TRIES):
+        last = create() if last.in_doubt else last
+    return last

@@ -46,6 +46,8 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
         sighting = resource.poll(
             look, lambda seen: seen is not Sighting.NOTHING, min(1, resource.target.timeouts.list)
         )
+    if sighting is Sighting.NOTHING and held.marked and held.maker == OWNER.name and not claim.parents:
+        _require_sight(resource, thing)
     if sighting is Sighting.OURS:
         held.confirm()
     elif (sighting is Sighting.OTHER and not held.marked) or (
@@ -58,6 +60,14 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
             claim.unfound |= all(other.standing is Standing.GONE for other in claim.objects.values())
             claim.need_search(Search.AT_END)
     return held.standing is Standing.OURS
+
+
+def _require_sight(resource: ResourceDriver, thing: ObjectHandle) -> None:
+    """Some APIs tell a caller whose token has expired that nothing is there, not even the collection."""
+    if resource.has("read") and resource.has("list"):
+        listed = resource.send(replace(resource.calls.list(thing.parameters), purpose=Purpose.UPKEEP))
+        if not listed.ok and resource.is_gone(listed):
+            raise NoEvidence(f"the owner's list got {listed}, so a read cannot show that it has gone")
 
 
 def _wait_for_list(resource: ResourceDriver) -> None:

@@ -24,6 +24,7 @@ class Credentials:
     """No credentials; the base of every other kind."""
 
     resendable = True
+    renewable = False
 
     def apply(self, request: Request) -> Request:
         return request
@@ -52,6 +53,8 @@ class Fixed(Credentials):
 
 class Renewed(Credentials):
     """A bearer token that is fetched again before, or when, it expires."""
+
+    renewable = True
 
     def __init__(self, fetch: Callable[[], tuple[str, float | None]], extra: Fixed) -> None:
         self._fetch, self._extra = fetch, extra

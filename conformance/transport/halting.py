@@ -14,6 +14,8 @@ MAX_OVERRUNS = 10
 OVERRUN_WEIGHT = 4
 # So many responses make up for one overrun, or a long run over a bad network would always stop.
 RESPONSES_PER_OVERRUN = 30
+# What keeps failing for the whole wait is no passing outage, and is not waited for again and again.
+MAX_LONG_OUTAGES = 2
 # With the time that the program takes to start and to report, this is within ten seconds.
 FIRST_CONTACT_SECONDS = 8
 
@@ -64,6 +66,8 @@ class CircuitBreaker:
         self._failures_in_a_row = 0
         self._overruns = 0.0
         self._out_since: float | None = None
+        self._long_outages: set[float] = set()
+        """When each began."""
         self._contact_by: float | None = None
         self._lock = threading.Lock()
 
@@ -79,10 +83,9 @@ class CircuitBreaker:
     @property
     def may_recover(self) -> bool:
         """Whether the target has served, and has then served nothing for a short while only."""
-        since = self._out_since
-        return (
-            self._contact_by == math.inf and since is not None and time.monotonic() - since < self._patience
-        )
+        since, served = self._out_since, self._contact_by == math.inf
+        patient = len(self._long_outages) < MAX_LONG_OUTAGES
+        return served and patient and since is not None and time.monotonic() - since < self._patience
 
     def time_for_contact(self) -> float:
         """Seconds in which a target that has never served must do so."""
@@ -93,6 +96,8 @@ class CircuitBreaker:
         overran = exchange.mishap is Mishap.OVERRUN
         with self._lock:
             self._out_since = (self._out_since or exchange.sent) if disturbed else None
+            if self._out_since and time.monotonic() - self._out_since >= self._patience:
+                self._long_outages.add(self._out_since)
             if not exchange.mishap:
                 self._failures_in_a_row = 0
                 self._contact_by = self._contact_by if disturbed else math.inf

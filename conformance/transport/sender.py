@@ -65,6 +65,8 @@ class Sending:
     """
     seconds: float | None = None
     """In place of timeouts.request."""
+    makes_contact: bool = False
+    """It is to find out quickly whether the target can be reached."""
     is_own: Callable[[Exchange], bool] | None = None
     """Whether a status that could be noise is known to be the API's answer."""
     kind: Hashable = None
@@ -237,17 +239,12 @@ class Sender:
         return exchange
 
     def _seconds_for(self, how: Sending) -> float:
-        seconds = how.seconds or self.timeouts.request
-        # A write may take long, and cutting it short would leave its outcome unknown.
-        if how.repeatable and not (how.seconds or "request" in self.timeouts.model_fields_set):
-            seconds = min(seconds, self._first_contact_seconds())
+        seconds, left = how.seconds or self.timeouts.request, self.breaker.time_for_contact()
+        if how.makes_contact and left < math.inf and "request" not in self.timeouts.model_fields_set:
+            seconds = max(1, min(FIRST_TRY_SECONDS, left))
         if not how.essential:
             seconds = min(seconds, max(0, self.halt.remaining) + GRACE_SECONDS)
         return seconds
-
-    def _first_contact_seconds(self) -> float:
-        left = self.breaker.time_for_contact()
-        return left if left == math.inf else max(1, min(FIRST_TRY_SECONDS, left))
 
     def _prepare(self, request: Request, delivery: Delivery) -> Exchange:
         on_target = request.path.startswith("/")

@@ -273,9 +273,9 @@ def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, renewable):
             return self.headers.get("Authorization") == f"Bearer {token.read_text()}"
 
     command = json.dumps([sys.executable, "-c", "print(open('token').read())"])
-    text = PATIENT.replace('bearer = "${TOKEN}"', f"command = {command}") if renewable else PATIENT
+    text = KEYED.replace('bearer = "${TOKEN}"', f"command = {command}") if renewable else KEYED
     with notes(Handler) as server:
-        report = server.judge(tmp_path, text, only=["idempotency.repeat", "errors.stable_key"], concurrency=1)
+        report = server.judge(tmp_path, text, only=["idempotency.repeat", "errors.stable_key"])
     assert (report.verdict, having(report, "fail")) == ("pass" if renewable else "incomplete", set())
     assert any("credentials of the owner" in problem for problem in report.problems) != renewable
     assert len(server.notes) == 0 if renewable else len(report.leftovers) >= len(server.notes)

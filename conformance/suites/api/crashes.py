@@ -21,7 +21,7 @@ def is_crash(record: Record) -> bool:
 
 def charge(api: Api, crash: Response, what: str, requirement: str) -> None:
     summary = f"{what} got {crash} again and again, while plain requests were served"
-    api.scope.charges[requirement, api.name] = Violation(summary, [crash], certain=True)
+    api.scope.charges[requirement, api.name] = Violation(summary, [crash])
 
 
 def charge_last(api: Api, requirement: Callable[[Response], str]) -> None:

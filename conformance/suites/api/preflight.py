@@ -23,6 +23,7 @@ from conformance.inventory import ownership
 from conformance.spec.effects import Effect
 from conformance.spec.placeholders import leaves
 from conformance.suites.api import probes
+from conformance.transport.sender import Sending
 
 # Before each further try, if the target is not serving.
 PAUSES = (0.2, 0.8, 3)
@@ -81,7 +82,7 @@ def _make_contact(api: Api) -> None:
         call = api.calls.read(api.absent(first))
     else:
         return
-    response = api.owner.attempt(call)
+    response = api.owner.attempt(call, Sending(makes_contact=True))
     if not response.status:
         raise NoEvidence(f"{api.target.base_url} cannot be reached: {response.exchange.error}")
     if response.status == 401 and api.owner.attempt(call).status == 401:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from conformance.authoring import inquest, proofs
@@ -146,7 +147,9 @@ class Fuzzer:
             elsewhere = not visit.route.writes and call.request.path != plain.request.path
             may_pass = answer.status in _NOT_FINAL or (elsewhere and answer.status in (403, 404))
             final = answer.status < 500 and not may_pass
-            visit.refusals.append(RefusedRequest(answer, self._repeat(api, answer) if final else None))
+            visit.refusals.append(
+                RefusedRequest(answer, self._repeat(api, binder, sample, answer) if final else None)
+            )
         return answer
 
     def _answer(
@@ -159,12 +162,7 @@ class Fuzzer:
             return answer
         if answer.status >= 500 and any(each.answer.status == answer.status for each in visit.refusals):
             return None
-
-        def afresh() -> Response:
-            # The earlier try may have used up its key, or deleted its object.
-            api.tidy()
-            return _at_first_try(api, binder.call(sample, self._aim(api, binder)) or call)
-
+        afresh = partial(self._afresh, api, binder, sample, call)
         for _ in range(TRIES):
             if not (answer := afresh()).in_doubt or (
                 answer.unauthorized and not proofs.is_rejected(api, "owner")
@@ -196,15 +194,26 @@ class Fuzzer:
             inquest.hold(lambda: again().status == error.status, is_served_plainly, noise) is Ruling.PROVOKED
         )
 
-    def _repeat(self, api: Api, refused: Response) -> Response | None:
+    def _repeat(self, api: Api, binder: Binder, sample: Sample | None, refused: Response) -> Response | None:
         """None if the repeat was disturbed, since one try may then have changed what the next got."""
         before = len(api.scope.history)
         again = api.owner.attempt(refused.call)
-        tries = list(api.scope.history)[before:]
-        disturbed = any(each.may_have_written_twice for each in tries) or (
-            again.in_doubt and again.status != refused.status
-        )
-        return None if disturbed else again
+        if not again.in_doubt or again.status == refused.status:
+            return (
+                None
+                if any(each.may_have_written_twice for each in list(api.scope.history)[before:])
+                else again
+            )
+
+        def twice() -> Response:
+            return _at_first_try(api, self._afresh(api, binder, sample, refused.call).call)
+
+        return again if again.status >= 500 and self._is_provoked(api, binder, sample, again, twice) else None
+
+    def _afresh(self, api: Api, binder: Binder, sample: Sample | None, earlier: Call) -> Response:
+        """An earlier try may have used up its key, or deleted its object."""
+        api.tidy()
+        return _at_first_try(api, binder.call(sample, self._aim(api, binder)) or earlier)
 
     def _aim(self, api: Api, binder: Binder) -> ObjectHandle:
         """A new object, or only a new marker where the operation needs none."""
