@@ -23,7 +23,7 @@ CHANCE = 1e-7
 # A network is never taken to be better than this, however clean it has been.
 LEAST_NOISE = 0.01
 MAX_ROUNDS = 20
-CLEAN_ROUNDS = 3
+CLEAN_ROUNDS = 6
 DISTURBED_PLAIN_REQUESTS = 3
 PLAIN_RACERS = 8
 
@@ -31,20 +31,20 @@ PLAIN_RACERS = 8
 class Ruling(Enum):
     PROVOKED = auto()
     PASSING = auto()
-    """It stopped coming."""
-    UNCLEAR = auto()
-    """Plain requests get it too, or it comes too rarely to tell."""
+    """It stopped coming, or comes too rarely to tell."""
+    GENERAL = auto()
+    """Plain requests are disturbed too."""
 
 
 def hold(recurs: Callable[[], bool], is_served_plainly: Callable[[], bool], noise: float) -> Ruling:
-    """`noise` is the share of the run's requests that have met a passing disturbance."""
+    """`noise` is the share of the run's plain requests that have met a passing disturbance."""
     hits = clean = plain = disturbed = 0
     for rounds in range(1, MAX_ROUNDS + 1):
         # Of varying length, so that a disturbance with a steady beat cannot always fall on the same request.
         for _ in range(random.SystemRandom().randint(1, 2) if hits or rounds == 1 else 0):
             plain, disturbed = plain + 1, disturbed + (not is_served_plainly())
         if disturbed >= DISTURBED_PLAIN_REQUESTS and 4 * disturbed >= plain:
-            return Ruling.UNCLEAR
+            return Ruling.GENERAL
         if recurs():
             hits, clean = hits + 1, 0
             if chance_of(hits, rounds, max(LEAST_NOISE, noise, disturbed / plain)) <= CHANCE:
@@ -53,8 +53,8 @@ def hold(recurs: Callable[[], bool], is_served_plainly: Callable[[], bool], nois
                     return Ruling.PROVOKED
                 plain, disturbed = plain + 1, disturbed + 1
         elif (clean := clean + 1) == CLEAN_ROUNDS:
-            return Ruling.PASSING
-    return Ruling.UNCLEAR
+            break
+    return Ruling.PASSING
 
 
 def chance_of(hits: int, tries: int, share: float) -> float:

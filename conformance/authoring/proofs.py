@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from conformance.errors import Disturbed, NoEvidence
 from conformance.history.records import OWNER, Actor, Purpose
+from conformance.spec.control_kinds import CONTROL_KINDS
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -89,22 +90,31 @@ def is_rejected(api: Api, name: str) -> bool:
         # Told first, so that an example which finds the new token working also finds that it is new.
         api.run.driver.renewals.append(name)
         credentials.renew(last.exchange)
-        return _has_lapsed(api, name)
+        if not _has_lapsed(api, name):
+            credentials.lapses_with(last.exchange.status)
+            return False
+    api.run.driver.rejected.add(name)
     return True
 
 
 def _has_lapsed(api: Api, name: str) -> bool:
     if name != OWNER.name:
         return name in api.capabilities.proofs and not still_works(api, name)
-    # The owner may be refused for many reasons, so it must be treated just as a bad token is.
     request = next(
         each for each in (_DECLARED, "list", "absent read", "create") if each in _requests(api, name)
     )
     response = _answered(api, name, request)
     if response.ok or response.unauthorized:
         return not response.ok
-    if request == "absent read" and response.fits("not_found"):
+    if response.status not in (400, 403, 404) or (request == "absent read" and response.fits("not_found")):
         return False
+    # The same request worked in the preflight. Since then only a control can have changed that.
+    controlled = any(each.controls for each in api.scope.history) or any(
+        response.is_declared(name) and api.contract.refusal(name).key  # type: ignore[arg-type]
+        for name in CONTROL_KINDS
+    )
+    if request in (_DECLARED, "list") and not controlled and response.status != 400:
+        return True
     return any(_form(each) == _form(response) for each in _forged(api, response))
 
 

@@ -58,10 +58,10 @@ class ReadBack:
         raise Violation(
             f"{after} left {objects}, where there must be {expected or 'none'}",
             certain=(found > 1 and len(keys) == 1 and None not in keys)
-            or (not found and self._was_kept(parameters)),
+            or (not found and self.was_kept(parameters)),
         )
 
-    def _was_kept(self, parameters: Parameters) -> bool:
+    def was_kept(self, parameters: Parameters) -> bool:
         """Whether the owner's create was accepted, and nothing was sent that could remove its object."""
         history = [*self._scope.history, *self._scope.upkeep]
         own = [each for each in history if each.marker == parameters.marker and each.effect.writes]

@@ -72,6 +72,8 @@ class Driver:
         """Only the control panel sets this."""
         self.renewals: list[str] = []
         """The callers whose tokens were renewed after being refused with something other than a 401."""
+        self.rejected: set[str] = set()
+        """The callers whose credentials have stopped working."""
         self.judges_outages = False
         """Whether every response during a staged outage is to be judged, as a gateway's are."""
         self._credentials: dict[str, Credentials] = {}

@@ -5,8 +5,9 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from conformance.driver import excerpts, listing
 from conformance.driver.calls import Call, ObjectHandle
@@ -25,6 +26,8 @@ from conformance.transport.sender import PLAINLY, Sending
 # A longer page is recorded without its body, so that memory does not grow with the list.
 MAX_KEPT_PAGE_BYTES = 16 * 1024
 LEAST_READS = 3
+FRESH_READS = 24
+_Read = Callable[[float], tuple[Response, float | None]]
 _Value = TypeVar("_Value")
 
 
@@ -67,27 +70,49 @@ class ResourceDriver:
             if numbered
             else Turn(self.name, call.name, actor, 0)
         )
-        if call.thing and not call.effect.writes:
-            self._await_writes(call.thing.marker)
-        lag, mark, allowed = 0.0, None, self.target.timeouts.list
-        for reads in count(1):
-            patience = allowed if reads >= LEAST_READS else math.inf
-            response, age = self._send_once(call, actor, credentials, how, turn, patience)
-            if age is None or not response.superseded:
-                break
-            if mark is not None:
-                self.history.set_aside(mark)
-            lag, mark = age, self.history.mark()
-            self.pause(max(0.02, min(age / 4, allowed - age)))
+        send = partial(self._send_once, call, actor, credentials, how, turn)
         if call.effect.writes:
-            self.trail.saw_write(response)
-        elif lag and response.ok and not response.stale:
-            self.trail.saw_lag(lag)
-        return response
+            self.trail.saw_write(response := send(0)[0])
+            return response
+        visible, created_at_once = self.capabilities.visible, not self.resource.ready
+        if call.thing and not self.trail.would_tell(call, actor, visible, of_create=created_at_once):
+            self._await_writes(call.thing.marker)
+        response, age = send(math.inf)
+        return response if age is None else self._catch_up(send, response, age)
 
     def _await_writes(self, marker: str) -> None:
-        if (seconds := self.trail.wait(marker)) and not self.target.contract.fresh_reads:
-            self.pause(seconds)
+        while (seconds := self.trail.wait(marker)) and not self.target.contract.fresh_reads:
+            self.pause(min(seconds, 0.1))
+        if not self.target.contract.fresh_reads:
+            self.history.saw_read(self.name, self.trail.age(marker))
+
+    def _catch_up(self, send: _Read, response: Response, lag: float) -> Response:
+        """Read until the write shows, and then find out for how long reads can trail."""
+        allowed, age = self.target.timeouts.list, cast("float | None", lag)
+        for reads in count(2):
+            mark, lag = self.history.mark(), age or lag
+            self.pause(max(0.02, min(max(lag / 4, self.trail.lag - lag), allowed - lag)))
+            response, age = send(allowed if reads >= LEAST_READS else math.inf)
+            if age is None or not response.superseded:
+                break
+            self.history.set_aside(mark)
+        if response.ok and not response.stale:
+            with self.trail.measuring(lag) as due:
+                if due and not self.target.contract.fresh_reads:
+                    self._measure(send, lag)
+        return response
+
+    def _measure(self, send: _Read, lag: float) -> None:
+        """One fresh read may have been luck, where only some come from a replica."""
+        mark, fresh, ends = self.history.mark(), 0, time.monotonic() + self.target.timeouts.list - lag
+        while fresh < FRESH_READS and time.monotonic() < ends:
+            self.pause(max(0.01, lag / 12))
+            if (age := send(math.inf)[1]) is None:
+                fresh += 1
+            elif age < self.target.timeouts.list:
+                self.trail.saw_lag(lag := age)
+                fresh = 0
+        self.history.set_aside(mark)
 
     def _send_once(
         self,

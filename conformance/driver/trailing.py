@@ -1,17 +1,22 @@
 """Reads that trail a write, as those from a replica do."""
 
+import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from conformance.driver.calls import Call
 from conformance.driver.parameters import Edit
 from conformance.driver.responses import Response
+from conformance.history.records import Actor
 from conformance.spec.effects import Effect
 
 # The longest lag seen is only a lower bound.
 LAG_MARGIN = 1.5
 LEAST_WAIT_SECONDS = 0.05
+MEASUREMENTS = 3
 
 
 @dataclass
@@ -22,6 +27,7 @@ class _Written:
     """When the latest ended, whatever came of it."""
     proven: float = 0
     """When the latest ended that a read can be held to."""
+    created: float = 0
     id: str | None = None
     maker: str = ""
     """Empty unless the object is certain to be there."""
@@ -36,6 +42,7 @@ class Trail:
         self.lag = 0.0
         self._allowed = allowed
         self._waiting_helps = True
+        self._measured = self._measuring = 0
         self._written: dict[str, _Written] = {}
         """The oldest first."""
         self._lock = threading.Lock()
@@ -53,17 +60,44 @@ class Trail:
             if call.effect is Effect.CREATES:
                 # A later create may be a replay, whose object is gone.
                 if write.ok and written.id is None and write.id is not None and not call.mangled:
-                    written.id, written.maker, written.proven = str(write.id), write.actor.name, now
+                    written.id, written.maker = str(write.id), write.actor.name
+                    written.created = written.proven = now
             elif call.thing and written.id in (None, str(call.thing.id)) and not call.thing.absent:
                 written.id = str(call.thing.id)
                 _note_change(written, write, now)
 
+    def age(self, marker: str) -> float:
+        """Seconds since the last write under a marker."""
+        written = self._written.get(marker)
+        return time.monotonic() - written.last if written else math.inf
+
     def wait(self, marker: str) -> float:
-        """Seconds until any read will show the writes under a marker."""
-        if not (self.lag and self._waiting_helps) or (written := self._written.get(marker)) is None:
+        """Seconds until any read will show the writes under a marker, as far as is known by now."""
+        if not self.lag:
             return 0
-        lasts = min(LAG_MARGIN * self.lag + LEAST_WAIT_SECONDS, self._allowed)
-        return max(0, written.last + lasts - time.monotonic())
+        lasts = self._allowed if self._measuring else LAG_MARGIN * self.lag + LEAST_WAIT_SECONDS
+        return max(0, min(lasts, self._allowed) - self.age(marker))
+
+    def would_tell(self, read: Call, actor: Actor, visible: list[str], *, of_create: bool) -> bool:
+        """Whether a read will itself show if it trails, so that there is no need to wait before it."""
+        written = self._written.get(read.thing.marker) if read.thing and read.name == "read" else None
+        if not (written and read.thing and written.id == str(read.thing.id) and not read.parents):
+            return False
+        shows = bool(visible) if written.edits else of_create and written.created == written.proven
+        return shows and written.last == written.proven and actor == Actor(written.maker)
+
+    @contextmanager
+    def measuring(self, age: float) -> Iterator[bool]:
+        """Whether a read that trailed by so much is to be followed up. Other reads wait for the result."""
+        with self._lock:
+            due = self._waiting_helps and (age > self.lag or self._measured < MEASUREMENTS)
+            self._measured, self._measuring = self._measured + due, self._measuring + due
+        self.saw_lag(age)
+        try:
+            yield due
+        finally:
+            with self._lock:
+                self._measuring -= due
 
     def trailed_by(self, read: Response, visible: list[str], *, gone: bool) -> float | None:
         """If a read fails to show an accepted write, how long after that it was sent."""
@@ -84,16 +118,17 @@ class Trail:
     def saw_lag(self, seconds: float) -> None:
         with self._lock:
             if seconds < self._allowed:
-                self.lag = max(self.lag, seconds)
+                self.lag = max(self.lag, seconds) * self._waiting_helps
             else:
                 # It trailed after the longest wait and not just afterwards, so time is not what it goes by.
-                self._waiting_helps = False
+                self._waiting_helps, self.lag = False, 0
 
 
 def _note_change(written: _Written, write: Response, now: float) -> None:
     call: Call = write.call
     if call.effect is Effect.UPDATES and call.edit and not call.mangled:
-        if write.ok:
+        # Another caller's write may be accepted and ignored, so as to give nothing away.
+        if write.ok and write.actor.name in ("owner", "peer") and not write.actor.altered:
             overlapping = [each for each in written.edits if each[1] > write.exchange.sent]
             written.edits, written.proven = [(call.edit, now), *overlapping], now
         elif written.edits:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
@@ -16,7 +16,7 @@ from conformance.driver.responses import Response
 from conformance.driver.violations import NothingToJudge, Unaffected, Violation
 from conformance.engine import endings
 from conformance.engine.contention import Contention, Sighting
-from conformance.engine.doubts import Doubts, doubts_in, rejected_caller, watch_for_news
+from conformance.engine.doubts import Doubts, doubts_in, is_outdated, rejected_caller
 from conformance.engine.drawing import Example
 from conformance.engine.invariants import Invariants
 from conformance.engine.plan import Task
@@ -110,17 +110,18 @@ class Attempts:
         attempt, started, task = Attempt(proven=proven), time.monotonic(), workload.lead
         with self._run.scope(barrier, proven) as scope:
             api = task.suite.api(scope, workload.resource)
-            outdated, renewals = watch_for_news(api), len(self._run.driver.renewals)
+            renewals = len(self._run.driver.renewals)
             violation = self._play(api, task, case, example, attempt)
             attempt.seconds = time.monotonic() - started
             attempt.worth_retrying = attempt.seconds < SLOW_EXAMPLE_SECONDS
             attempt.doubts = doubts_in(api)
-            if attempt.doubts.first and not (violation and violation.certain):
+            unfinished = attempt.doubts.first or attempt.ending is Ending.INCONCLUSIVE
+            if unfinished and not (violation and violation.certain):
                 violation = _salvaged(api, task) or violation
             own, charges = self._check_invariants(api, workload, attempt, renewals)
             violation = violation if violation and violation.certain else own or violation
             unsure = any(each and not each.certain for each in (violation, *charges.values()))
-            sound = self._is_sound(api, attempt, outdated, unsure=unsure)
+            sound = self._is_sound(api, attempt, renewals, unsure=unsure)
             for name, each in charges.items():
                 if sound or each.certain:
                     self._charge(api, workload, name, each, attempt)
@@ -142,7 +143,7 @@ class Attempts:
             }
             self._charged.update(attempt.charges)
 
-    def _is_sound(self, api: Api, attempt: Attempt, outdated: Callable[[], bool], *, unsure: bool) -> bool:
+    def _is_sound(self, api: Api, attempt: Attempt, renewals: int, *, unsure: bool) -> bool:
         """Whether the example shows the API's own doing. If not, the attempt says why.
 
         With `unsure`, it showed a violation that is not certain.
@@ -150,7 +151,7 @@ class Attempts:
         doubt, troubled = attempt.doubts.first, unsure or attempt.ending is Ending.INCONCLUSIVE
         if attempt.ending is Ending.STOPPED or self._lost_credentials(api, attempt, thorough=troubled):
             return False
-        if outdated():
+        if is_outdated(api, renewals):
             attempt.outdated = True
             self._leave_open(api, "it ran while a token was renewed, or reads began to trail", attempt)
             return False

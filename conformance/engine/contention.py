@@ -10,7 +10,7 @@ from conformance.authoring.inquest import chance_of
 from conformance.history.records import Symptom
 from conformance.report.model import Finding
 from conformance.report.text import counted
-from conformance.transport.weather import RACED
+from conformance.transport.weather import RACED, Weather
 
 CHANCE = 1e-5
 # A request that seems alone may overlap with another worker's, or with one that was abandoned.
@@ -47,12 +47,12 @@ class Contention:
                 if finding:
                     self._examples.setdefault((own, crowd == RACED), finding)
 
-    def finding(self, requests: Counter[int]) -> Finding | None:
-        """`requests` counts all that were sent, by the size of their crowd."""
+    def finding(self, weather: Weather) -> Finding | None:
         with self._lock:
+            requests, noise = weather.crowds, self._crowds.total() - self._own.total() + weather.mishaps
             groups: list[Callable[[int], bool]] = [lambda crowd: crowd == RACED]
             groups += [partial(_is_among, least) for least in self._crowds if least > 1]
-            mostly_together = self._own[False] > ALONE_FACTOR * self._own[True]
+            mostly_together = self._own[False] > max(ALONE_FACTOR * self._own[True], noise)
             if not (
                 self._examples and (mostly_together or any(self._gathers(each, requests) for each in groups))
             ):

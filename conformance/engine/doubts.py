@@ -1,7 +1,6 @@
 """What in an example's history may be the doing of the network or the moment, and not of the API."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from conformance.authoring import proofs
@@ -9,6 +8,7 @@ from conformance.authoring.api import Api
 from conformance.driver.responses import Response
 from conformance.history.outcomes import is_outage
 from conformance.history.records import OWNER, Purpose, Record, Symptom
+from conformance.spec.effects import Effect
 from conformance.transport.pacing import retry_after
 
 _TURNED_AWAY = (400, 401, 403, 404)
@@ -65,8 +65,8 @@ def _note_symptom(api: Api, response: Response, doubts: Doubts) -> None:
         if not (response.superseded or response.raced):
             doubts.symptoms[symptom] += 1
     elif response.raced:
-        # The losers of a race may be told to come back later.
-        if not is_outage(exchange, api.contract):
+        # Only the copies of a create are promised an answer, and even they may be told to come back later.
+        if response.effect is Effect.CREATES and not is_outage(exchange, api.contract):
             doubts.symptoms[symptom] = 1
     else:
         doubts.symptoms[symptom] += 1
@@ -77,18 +77,11 @@ def _note_symptom(api: Api, response: Response, doubts: Doubts) -> None:
             doubts.of_probes.add(symptom)
 
 
-def watch_for_news(api: Api) -> Callable[[], bool]:
-    """Returns a test of whether the example has been overtaken by a longer lag, or by a token's renewal."""
-    trail, driver = api.driver.trail, api.run.driver
-    lag, renewals = trail.lag, len(driver.renewals)
-
-    def outdated() -> bool:
-        trails_more = trail.lag != lag and not api.contract.fresh_reads
-        return len(driver.renewals) != renewals or (
-            trails_more and any(each.operation == "read" for each in api.scope.history)
-        )
-
-    return outdated
+def is_outdated(api: Api, renewals: int) -> bool:
+    """Whether it read sooner than is now known to be safe, or a token was renewed after it began."""
+    driver = api.run.driver
+    hasty = any(age < driver.trails[name].lag for name, age in api.scope.history.hastiest.items())
+    return hasty or len(driver.renewals) != renewals
 
 
 def rejected_caller(api: Api, *, thorough: bool) -> str | None:

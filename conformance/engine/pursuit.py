@@ -23,6 +23,8 @@ TRIES_BESIDE_OTHERS = 3
 MAX_TRIES = 10
 # Each of these has taken as long as timeouts.request.
 MAX_OVERRUN_TRIES = 2
+MAX_OUTDATED_TRIES = 30
+MAX_INQUESTS = 5
 SERVICE_TRIES = 3
 
 
@@ -43,6 +45,7 @@ class Job:
     example: Example | None = None
     disturbed: int = 0
     overruns: int = 0
+    inquests: int = 0
     retried: bool = False
     alone: bool = False
     wait: float = 0
@@ -91,7 +94,7 @@ class Pursuit:
             return Next.DONE
         job.symptoms.update(doubts.symptoms)
         job.accused = self._accused(job, attempt)
-        if attempt.outdated and not job.accused:
+        if attempt.outdated and not job.accused and len(job.attempts) < MAX_OUTDATED_TRIES:
             return self._again()
         if not (job.accused or attempt.disturbed or doubts.throttled_race):
             retry = attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.retried
@@ -117,8 +120,10 @@ class Pursuit:
 
     def _accused(self, job: Job, attempt: Attempt) -> list[Symptom]:
         """An error that has come twice is looked into. So is a probe's first, on a calm network."""
+        if job.inquests >= MAX_INQUESTS:
+            return []
         doubts = attempt.doubts
-        calm = self._run.driver.sender.weather.passing <= doubts.symptoms.total()
+        calm = self._run.driver.sender.weather.passing == 0
         return [
             symptom
             for symptom in doubts.symptoms
@@ -133,6 +138,7 @@ class Pursuit:
 
     def _hold_inquest(self, job: Job) -> Attempt:
         accused, job.accused = job.accused, []
+        job.inquests += 1
         lead, workload = accused[0], job.accumulator.workload
         # Requirements that share a case send the same request for it.
         place = (workload.resource, str(job.accumulator.cases[job.case] or workload.lead.name))

@@ -34,6 +34,7 @@ class Share(Stored):
 
     index: int
     rate: float | None
+    concurrency: int
     seconds: float | None
     alive: int | None
     total: int | None
@@ -70,9 +71,9 @@ class Run:
         self.plan, self._emit, self._leads = plan, emit, share is None
         source, target, options = plan.source, plan.target, plan.options
         check_auth(source, target)
-        rate, worker = (share.rate, share.index + 1) if share else (options.rate, 0)
+        pace, worker = share or options, share.index + 1 if share else 0
         driver = self.driver = Driver(
-            source, target, plan.run_id, rate=rate, concurrency=options.concurrency, worker=worker
+            source, target, plan.run_id, rate=pace.rate, concurrency=pace.concurrency, worker=worker
         )
         if (seconds := share.seconds if share else target.limits.seconds) is not None:
             driver.halt.stop_after(seconds, f"the run reached limits.seconds ({target.limits.seconds:g})")
@@ -136,12 +137,14 @@ class Run:
         self._inventory.controls.release()
 
     def share(self, index: int, shares: int) -> Share:
-        """The workers divide the rate and the caps. One beyond `shares` replaces a worker that died."""
+        """The workers divide the rate and the limits. One beyond `shares` replaces a worker that died."""
         limits, rate, caps = self.plan.target.limits, self.driver.sender.rate, self._inventory.caps
+        ceiling = self.driver.sender.governor.ceiling
         total = None if limits.total is None else (limits.total - caps.made + shares - 1 - index) // shares
         return Share(
             index=index,
             rate=rate and rate / shares,
+            concurrency=min(ceiling, max(1, limits.concurrency // shares)) if limits.concurrency else ceiling,
             seconds=limits.seconds and self.driver.halt.remaining,
             alive=limits.alive and limits.alive // shares,
             # A replacement cannot know what the dead worker left alive.
@@ -268,7 +271,7 @@ class Run:
             concurrency=governor.settled if runner else 0,
             ceiling=governor.ceiling if runner else 0,
             lag=round(max(lags), 2),
-            contention=runner.contention.finding(weather.crowds) if runner else None,
+            contention=runner.contention.finding(weather) if runner else None,
         )
 
     def _late_finding(self, late: LateObject) -> Finding:

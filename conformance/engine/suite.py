@@ -41,7 +41,7 @@ class Suite:
         return Api(scope, resource)
 
     def salvage(self, api: Api, requirement: Requirement) -> None:
-        """Look through an example that was disturbed for what no disturbance explains.
+        """Look through an example that was disturbed, or got nowhere, for what no disturbance explains.
 
         Raises Violation, or adds to the scope's charges.
         """

@@ -148,6 +148,8 @@ class History:
     def __init__(self, proven: Collection[Symptom] = ()) -> None:
         self.proven = proven
         """The symptoms that are taken as the API's own answers."""
+        self.hastiest: dict[str, float] = {}
+        """By resource: the least time after a write at which a read was taken on trust."""
         self._turns: Counter[tuple[str, str, Actor]] = Counter()
         self._entries: list[Record] = []
         self._cited: set[int] = set()
@@ -157,6 +159,10 @@ class History:
     def append(self, record: Record) -> None:
         with self._lock:
             self._entries.append(record)
+
+    def saw_read(self, resource: str, age: float) -> None:
+        with self._lock:
+            self.hastiest[resource] = min(age, self.hastiest.get(resource, age))
 
     def next_turn(self, resource: str, operation: str, actor: Actor) -> Turn:
         with self._lock:

@@ -96,7 +96,7 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
         try:
             if held.standing is not Standing.OURS and not confirm(resource, claim, held):
                 return
-            if attempt == DELETE_ATTEMPTS or _try_delete(resource, claim, held):
+            if attempt == DELETE_ATTEMPTS or _try_delete(resource, claim, held, first=attempt == 0):
                 return
         except NoEvidence as error:
             claim.failure, unseen = str(error), unseen + 1
@@ -105,7 +105,7 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
         resource.pause(0.1 * attempt)
 
 
-def _try_delete(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
+def _try_delete(resource: ResourceDriver, claim: Claim, held: Held, *, first: bool) -> bool:
     thing, maker, seconds = (
         handle_of(resource, claim, held),
         Actor(held.maker),
@@ -122,12 +122,18 @@ def _try_delete(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
         replace(resource.calls.delete(thing), purpose=Purpose.UPKEEP), maker, how=_NOT_REPEATED
     )
     claim.failure = f"{maker}'s delete got {response}"
-    if response.ok and resource.target.limits.alive and resource.has("read"):
-        # It counts against the cap, and may be billed, until it has gone.
+
+    def goes_within(seconds: float) -> bool:
         look = partial(ownership.look, resource, maker, thing, claim.fields)
-        if resource.poll(look, lambda seen: seen is not Sighting.OURS, seconds) is Sighting.OURS:
-            claim.failure = "the object was still there when timeouts.ready ran out"
-            return True
+        return resource.poll(look, lambda seen: seen is not Sighting.OURS, seconds) is not Sighting.OURS
+
+    if first and not response.ok and resource.is_gone(response) and resource.has("read"):
+        # A read that trails goes on showing what an earlier delete has removed.
+        goes_within(resource.target.timeouts.list)
+    # It counts against the cap, and may be billed, until it has gone.
+    if response.ok and resource.target.limits.alive and resource.has("read") and not goes_within(seconds):
+        claim.failure = "the object was still there when timeouts.ready ran out"
+        return True
     if response.ok:
         held.standing = Standing.DELETED
     elif response.exchange.mishap is Mishap.UNSENT:

@@ -1,6 +1,7 @@
 """The set-up steps that a run has taken, and their undoing."""
 
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
 from conformance.driver.driver import Driver
@@ -12,9 +13,10 @@ from conformance.inventory.ledger import Ledger
 from conformance.inventory.ownership import Sighting
 from conformance.spec.operations import Action
 from conformance.spec.placeholders import slots
-from conformance.transport.sender import ESSENTIAL_REPEATABLE
+from conformance.transport.sender import ESSENTIAL_REPEATABLE, Sending
 
-UNDO_ATTEMPTS = 3
+UNDO_RESENDS = 2
+_UNDOING = Sending(essential=True, makes_contact=True)
 
 
 class Steps:
@@ -52,7 +54,8 @@ class Steps:
         if not step.undo or step.method == "PUT":
             return driver.perform(step, setting, how=ESSENTIAL_REPEATABLE)
         record = driver.perform(step, setting)
-        if record.in_doubt and record.exchange.mishap is not Mishap.UNSENT:
+        reachable = driver.sender.breaker.time_for_contact() > 0
+        if record.in_doubt and record.exchange.mishap is not Mishap.UNSENT and reachable:
             self._doubts[index] = (
                 f"{setting} was sent again after it got {record.exchange.error or record.exchange.status},"
                 " and what its first try may have made is not known"
@@ -90,19 +93,25 @@ class Steps:
         undo = steps[index].undo if index < len(steps) else None
         if undo is None:
             raise NoEvidence(f"setup.{index} is not undone, since the target file no longer has its undo")
-        for attempt in range(UNDO_ATTEMPTS):
+        breaker = driver.sender.breaker
+        for attempt in count():
             sighting = self._look(index, undo, sent=attempt > 0)
-            if sighting is Sighting.OTHER:
+            if sighting is Sighting.OTHER or (
+                sighting is Sighting.NOTHING and undo.caller in driver.rejected
+            ):
                 raise NoEvidence(
                     f"setup.{index} is not undone, since nothing shows that this run made what is there"
                 )
             if sighting is Sighting.NOTHING:
                 return
-            done = driver.perform(undo, setting)
-            if done.accepted or done.exchange.status in (404, 410):
+            done = driver.perform(undo, setting, how=_UNDOING)
+            # Some APIs tell a caller whose token has expired that nothing is there.
+            if done.accepted or (done.exchange.status in (404, 410) and undo.caller not in driver.rejected):
                 return
-            if not done.in_doubt:
+            worth_trying = attempt < UNDO_RESENDS and breaker.time_for_contact() > 0
+            if not (done.in_doubt and (worth_trying or breaker.may_recover)):
                 break
+            driver.halt.pause(min(0.1 * attempt, 1), essential=True)
         raise NoEvidence(f"{setting} failed: {done.exchange.error or done.exchange.status}")
 
     def _look(self, index: int, undo: Action, *, sent: bool) -> Sighting:

@@ -87,13 +87,13 @@ class Controller:
             self._scoreboard.expect(self._collected.planned)
         if not (ours and self._collected):
             return {}
-        plan, alive = self._scoreboard.plan, self._scoreboard.plan.target.limits.alive
+        plan, limits = self._scoreboard.plan, self._scoreboard.plan.target.limits
         if not self._collected.takes_fixtures and not self._lead():
             return {}
         self._shares = (
             1
             if self._collected.takes_fixtures
-            else min(len(nodes), alive // LEAST_ALIVE if alive else len(nodes))
+            else min(filter(None, (len(nodes), (limits.alive or 0) // LEAST_ALIVE, limits.concurrency)))
         )
         keys: dict[str, object] = {task.name: sharing_key(task) for task in plan.tasks}
         turns: dict[object, int] = {}

@@ -164,7 +164,7 @@ class Limits(Table):
     total: int | None = Field(None, ge=1)
     """Objects that one run may make."""
     concurrency: int | None = Field(None, ge=1, le=MAX_CONCURRENCY)
-    """The most examples in progress at once, in each process."""
+    """The most examples in progress at once, over all workers."""
     rate: float | None = Field(None, ge=0.001)
     """The most requests in a second."""
     seconds: float | None = Field(None, gt=0, le=604_800)

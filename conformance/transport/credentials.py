@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from conformance.history.messages import Exchange, Request
 from conformance.transport import alibaba
 
+YOUNG_SECONDS = 0.5
+
 
 class Transmit(Protocol):
     def __call__(self, request: Request, *, challenged: bool = False) -> Exchange:
@@ -40,6 +42,12 @@ class Credentials:
         """After a 401: whether sending again could help."""
         return False
 
+    def lapses_with(self, status: int) -> None:
+        """An expired token has been seen to get this status, which a working one can get too."""
+
+    def may_have_lapsed(self, refused: Exchange) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class Fixed(Credentials):
@@ -60,12 +68,23 @@ class Renewed(Credentials):
         self._fetch, self._extra = fetch, extra
         self._token = ""
         self._renew_at = float("-inf")
+        self._lapse_status, self._fetched_at = 0, 0.0
         self._lock = threading.Lock()
+
+    def lapses_with(self, status: int) -> None:
+        self._lapse_status = status
+
+    def may_have_lapsed(self, refused: Exchange) -> bool:
+        # A token is not fetched for every such refusal.
+        stale = refused.request_headers.get("authorization") != f"Bearer {self._token}"
+        return refused.status == self._lapse_status != 0 and (
+            stale or refused.sent - self._fetched_at > YOUNG_SECONDS
+        )
 
     def apply(self, request: Request) -> Request:
         with self._lock:
             if time.monotonic() >= self._renew_at:
-                asked = time.monotonic()
+                asked = self._fetched_at = time.monotonic()
                 self._token, lifetime = self._fetch()
                 self._renew_at = asked + 0.8 * lifetime if lifetime else float("inf")
             return self._extra.apply(request).with_headers({"authorization": f"Bearer {self._token}"})

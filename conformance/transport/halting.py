@@ -76,11 +76,6 @@ class CircuitBreaker:
         return self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and not self.may_recover
 
     @property
-    def is_out(self) -> bool:
-        """Whether the latest request found no service."""
-        return self._out_since is not None
-
-    @property
     def may_recover(self) -> bool:
         """Whether the target has served, and has then served nothing for a short while only."""
         since, served = self._out_since, self._contact_by == math.inf

@@ -130,7 +130,7 @@ class Sender:
         while True:
             exchange = credentials.exchange(request, transmit)
             if (
-                is_unauthorized(exchange, contract)
+                (is_unauthorized(exchange, contract) or credentials.may_have_lapsed(exchange))
                 and not renewed
                 and credentials.renew(exchange)
                 and not once
@@ -194,7 +194,7 @@ class Sender:
         self, how: Sending, served: Exchange | None, disturbed: list[Exchange], resends: int
     ) -> None:
         if resends:
-            self.weather.saw_resends(resends, len(disturbed) if served else 0)
+            self.weather.saw_resends(resends, len(disturbed) if served and served.status < 300 else 0)
         # An error that comes on every try is more likely the request's doing than the load's.
         if disturbed and (served or len(disturbed) == 1):
             if disturbed[0].status != 503 and disturbed[0].mishap is not Mishap.OVERRUN:

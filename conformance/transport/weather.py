@@ -18,9 +18,9 @@ _MISHAPS = {
 
 class Weather:
     def __init__(self) -> None:
-        self.requests = self.resent = 0
+        self.requests = self.successes = self.resent = 0
         self.passing = 0
-        """Disturbances that went away when the request was sent again."""
+        """Disturbances of requests that succeeded when they were sent again."""
         self.disturbances: Counter[str] = Counter()
         self.crowds: Counter[int] = Counter()
         """How many requests were sent in a crowd of each size."""
@@ -28,9 +28,13 @@ class Weather:
         self._latest = 0.0
         self._lock = threading.Lock()
 
+    @property
+    def mishaps(self) -> int:
+        return sum(self.disturbances[name] for name in _MISHAPS.values())
+
     def noise(self, *, besides: int = 0) -> float:
-        """The share of requests that met a passing disturbance, `besides` so many that are in question."""
-        return max(0, self.passing - besides) / max(1, self.requests)
+        """The share of successful requests that first met a disturbance, `besides` those in question."""
+        return max(0, self.passing - besides) / max(1, self.successes + self.passing)
 
     def begin(self, exchange: Exchange) -> None:
         with self._lock:
@@ -43,6 +47,7 @@ class Weather:
             exchange.crowd = max(exchange.crowd + joined, self._under_way)
             self._under_way -= 1
             self.requests += 1
+            self.successes += 200 <= exchange.status < 300
             self.crowds[crowd_of(exchange)] += 1
 
     def saw_disturbance(self, exchange: Exchange) -> None:

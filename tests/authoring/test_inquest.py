@@ -26,7 +26,7 @@ def test_an_error_that_comes_every_other_time_counts():
 
 
 def test_an_outage_is_no_ones_fault():
-    assert hold(lambda: True, lambda: False, 0) is Ruling.UNCLEAR
+    assert hold(lambda: True, lambda: False, 0) is Ruling.GENERAL
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.05, 0.2, 0.5, 0.9])

@@ -73,6 +73,20 @@ def test_no_single_blip_changes_the_verdict(tmp_path, blip):
     assert unlucky > 12
 
 
+def test_a_set_up_and_its_undo_sit_out_an_outage(tmp_path):
+    tries = Counter()
+
+    class Handler(Notes):
+        def intercept(self):
+            tries[self.command] += self.route.startswith("/spaces/")
+            down = tries[self.command] <= (2 if self.command == "PUT" else 5)
+            return self.route.startswith("/spaces/") and self.reply(502 if down else 200, {})
+
+    with notes(Handler) as server:
+        step = '[[setup]]\nrequest = "PUT /spaces/{run}"\nundo = "DELETE /spaces/{run}"'
+        assert (server.judge(tmp_path, PATIENT + step, **REPEAT).verdict, tries["DELETE"]) == ("pass", 6)
+
+
 def test_an_outage_in_mid_run_is_sat_out(tmp_path):
     turns = itertools.count()
 
@@ -257,9 +271,28 @@ def test_a_write_that_never_shows_is_a_violation(tmp_path):
         assert server.judge(tmp_path, **REPEAT).verdict == "fail"
 
 
-@pytest.mark.parametrize("status", [401, 403, 404])
+def test_one_lost_create_is_not_made_up_for_by_other_examples(tmp_path):
+    creates = itertools.count()
+
+    class Handler(Notes):
+        def create(self):
+            status, note = super().create()
+            if next(creates) == 2:
+                del self.server.notes[note["id"]]
+            return status, note
+
+    with notes(Handler) as server:
+        report = server.judge(
+            tmp_path, only=["idempotency.repeat", "idempotency.many_keys", "retry.sequence"], concurrency=1
+        )
+    assert report.verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("status", "for_garbage"), [(401, 401), (403, 403), (404, 404), (403, 401), (404, 401)]
+)
 @pytest.mark.parametrize("renewable", [True, False])
-def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, renewable):
+def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, for_garbage, renewable):
     token, turns = tmp_path / "token", itertools.count()
     token.write_text(TOKEN)
 
@@ -267,7 +300,12 @@ def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, renewable):
         def dispatch(self):
             if next(turns) == 25:
                 token.write_text(TOKEN[::-1])
-            return super().dispatch() if self.authorized() else (status, {"error": "who"})
+            expired = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+            return (
+                super().dispatch()
+                if self.authorized()
+                else (status if expired else for_garbage, {"error": "who"})
+            )
 
         def authorized(self):
             return self.headers.get("Authorization") == f"Bearer {token.read_text()}"

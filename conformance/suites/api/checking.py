@@ -54,6 +54,12 @@ def _operations(run: RunContext) -> Iterator[str]:
             else [each for each in (*tried, *target.callers) if each not in unusable]
         )
         yield f"{name}: " + (f"{', '.join(working)} work" if working else "cannot be used")
+        for caller, (_, status, _) in run.driver.capabilities[name].proofs.items():
+            if status >= 400:
+                yield (
+                    f"  Only a {status} shows that the {caller}'s credentials work, and an expired token"
+                    " may get that too. A proof is surer."
+                )
         if working and not resource.delete:
             yield "  It has no delete, so every object that a run makes will stay."
 

@@ -24,11 +24,13 @@ def charge(api: Api, crash: Response, what: str, requirement: str) -> None:
     api.scope.charges[requirement, api.name] = Violation(summary, [crash])
 
 
-def charge_last(api: Api, requirement: Callable[[Response], str]) -> None:
+def charge_last(api: Api, caller: str, requirement: Callable[[Response], str]) -> None:
     """For a requirement that only compares responses, and so would take two server errors for alike."""
     tried = (
         record for record in api.scope.history if record.purpose is Purpose.TRIAL and not record.superseded
     )
-    if crashes := [cast("Response", record) for record in tried if is_crash(record)]:
+    if crashes := [
+        cast("Response", record) for record in tried if is_crash(record) and record.actor.name == caller
+    ]:
         crash = crashes[-1]
         charge(api, crash, f"the {crash.actor}'s {crash.operation}", requirement(crash))

@@ -67,7 +67,7 @@ def other_endpoint(api: Api, other: str, first: Parameters) -> None:
             _expect_not_replayed(api, there, first, twin, original)
         if twin.ok:
             return
-    crashes.charge_last(api, lambda _: "errors.bad_request")
+    crashes.charge_last(api, "owner", lambda _: "errors.bad_request")
     answer = there.owner.send(elsewhere)
     _expect_not_replayed(api, there, first, answer, original)
     if not answer.ok and not answer.fits("key_mismatch"):
@@ -154,7 +154,7 @@ def other_caller(api: Api, body: str, first: Parameters) -> None:
     Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
     """
     original, answer, theirs = _peer_reuses_key(api, body, first)
-    crashes.charge_last(api, lambda _: "idempotency.other_caller")
+    crashes.charge_last(api, "peer", lambda _: "idempotency.other_caller")
     text, secret = answer.exchange.text, original.exchange.select_text(api.resource.secret)
     what = f"the peer, sending the owner's key with {body},"
     if secret and api.run.driver.redactor.shows(secret, text):

@@ -65,7 +65,7 @@ PLAIN_READ = _operation("read")
 
 def expect_masked(api: Api, hidden: Ask, absent: Ask, what: str) -> None:
     expect_alike(api.driver, hidden, absent, what)
-    crashes.charge_last(api, _requirement_about)
+    crashes.charge_last(api, "outsider", _requirement_about)
 
 
 def _requirement_about(response: Response) -> str:

@@ -25,8 +25,8 @@ from conformance.spec.placeholders import leaves
 from conformance.suites.api import probes
 from conformance.transport.sender import Sending
 
-# Before each further try, if the target is not serving.
-PAUSES = (0.2, 0.8, 3)
+# Before each further try. One blip needs no wait, and a short outage does.
+PAUSES = (0, 0.3, 1, 3)
 MAX_QUOTED = 300
 UNDELETABLE = "nothing more is made, since an object could not be deleted"
 _log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def preflight(run: RunContext) -> None:
     breaker = run.driver.sender.breaker
     for pause in PAUSES:
         if disturbed and not breaker.unreachable and breaker.time_for_contact() > pause + 1:
-            run.driver.halt.pause(min(pause, run.driver.target.timeouts.settle) if breaker.is_out else 0)
+            run.driver.halt.pause(min(pause, run.driver.target.timeouts.settle / 2))
             disturbed = [name for name in disturbed if is_disturbed(name)]
     run.driver.halt.pause()
     if all("create" in each.unusable for each in capabilities.values()):

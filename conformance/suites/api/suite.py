@@ -11,7 +11,7 @@ from conformance.report import baseline
 from conformance.report.model import Finding, Report, Result
 from conformance.spec.areas import COMMAND_AREAS
 from conformance.spec.target import Target
-from conformance.suites.api import consistency, duplicates, every_refusal, idempotency, legacy
+from conformance.suites.api import consistency, every_refusal, idempotency, legacy, salvage, versions
 from conformance.suites.api.preflight import preflight
 
 
@@ -35,10 +35,14 @@ class ApiSuite(Suite):
         return []
 
     def salvage(self, api: Api, requirement: Requirement) -> None:
-        if duplicate := duplicates.find(api):
+        if duplicate := salvage.duplicate(api):
             if COUNTED in requirement.evidence:
                 raise duplicate
             api.scope.charges[idempotency.repeat.id, api.name] = duplicate
+        elif lost := salvage.lost_update(api):
+            api.scope.charges[versions.current.id, api.name] = lost
+        elif lost := salvage.lost_create(api):
+            api.scope.charges[idempotency.repeat.id, api.name] = lost
 
     def review(self, report: Report, target: Target) -> None:
         _warn_of_contention(report)
