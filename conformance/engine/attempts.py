@@ -16,7 +16,7 @@ from conformance.driver.responses import Response
 from conformance.driver.violations import NothingToJudge, Unaffected, Violation
 from conformance.engine import endings
 from conformance.engine.contention import Contention, Sighting
-from conformance.engine.doubts import Doubts, doubts_in, is_outdated, rejected_caller
+from conformance.engine.doubts import Doubts, doubts_in, is_outdated, raced_with_lapsed_token, rejected_caller
 from conformance.engine.drawing import Example
 from conformance.engine.invariants import Invariants
 from conformance.engine.plan import Task
@@ -151,7 +151,7 @@ class Attempts:
         doubt, troubled = attempt.doubts.first, unsure or attempt.ending is Ending.INCONCLUSIVE
         if attempt.ending is Ending.STOPPED or self._lost_credentials(api, attempt, thorough=troubled):
             return False
-        if is_outdated(api, renewals):
+        if is_outdated(api, renewals) or (troubled and raced_with_lapsed_token(api)):
             attempt.outdated = True
             self._leave_open(api, "it ran while a token was renewed, or reads began to trail", attempt)
             return False

@@ -84,6 +84,17 @@ def is_outdated(api: Api, renewals: int) -> bool:
     return hasty or len(driver.renewals) != renewals
 
 
+def raced_with_lapsed_token(api: Api) -> bool:
+    """A racing request is not sent again, so nothing tells an expired token's refusal from the API's."""
+    return any(
+        isinstance(each, Response)
+        and each.raced
+        and not each.actor.altered
+        and api.caller(each.actor.name).credentials.may_have_lapsed(each.exchange)
+        for each in api.scope.history
+    )
+
+
 def rejected_caller(api: Api, *, thorough: bool) -> str | None:
     """One who was turned away in this example, and whose credentials no longer work.
 

@@ -1,5 +1,6 @@
 """Deleting what a claim holds, and nothing else."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -146,6 +147,20 @@ def _try_delete(resource: ResourceDriver, claim: Claim, held: Held, *, first: bo
     if response.exchange.mishap is Mishap.OVERRUN:
         raise NoEvidence(claim.failure)
     return not held.standing.may_remain
+
+
+def look_again(resource: ResourceDriver, claim: Claim) -> None:
+    """What a create made may be unfound only because reads trail, so they get all the time allowed."""
+    left = resource.target.timeouts.list - resource.driver.trails[resource.name].age(claim.marker)
+    unseen = [held for held in claim.objects.values() if held.standing is Standing.GONE and held.marked]
+    for held in unseen if left > 0 and resource.resource.delete and not claim.borrowed else ():
+        thing = handle_of(resource, claim, held)
+        look = partial(ownership.look, resource, Actor(held.maker), thing, claim.fields)
+        with suppress(NoEvidence):
+            if resource.poll(look, lambda seen: seen is not Sighting.NOTHING, left) is Sighting.OURS:
+                held.confirm()
+                claim.unfound = False
+                _delete(resource, claim, held)
 
 
 def search(resource: ResourceDriver, claim: Claim) -> None:

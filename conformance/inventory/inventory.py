@@ -189,6 +189,8 @@ class Inventory:
         if not self.driver.sender.breaker.unreachable:
             with self._resource(claim.resource) as resource:
                 cleanup.delete_known(resource, claim)
+                if claim.unfound:
+                    cleanup.look_again(resource, claim)
                 if claim.search:
                     cleanup.search(resource, claim)
 

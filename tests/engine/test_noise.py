@@ -233,6 +233,31 @@ def test_a_deadline_ends_the_run_cleanly(tmp_path):
     )
 
 
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_deadline_leaves_nothing_that_reads_had_yet_to_show(tmp_path, listed):
+    born = {}
+
+    class Handler(Notes):
+        def create(self):
+            status, note = super().create()
+            born.setdefault(note.get("id"), time.monotonic())
+            return status, note
+
+        def dispatch(self):
+            status, body = super().dispatch()
+            young = {note for note, at in born.items() if time.monotonic() - at < 3}
+            if self.command != "GET" or status != 200:
+                return status, body
+            if "items" in body:
+                return 200, {"items": [note for note in body["items"] if note["id"] not in young]}
+            return (404, {"error": "absent"}) if body["id"] in young else (status, body)
+
+    lines = [line for line in PATIENT.splitlines() if listed or not line.startswith("list")]
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, "\n".join([*lines, "[limits]", "seconds = 1"]))
+    assert (report.verdict, report.leftovers, server.notes) == ("incomplete", [], {})
+
+
 def trailing(readings):
     """So many of the reads and lists that come first after a create do not show it."""
     missed = Counter()
@@ -317,3 +342,25 @@ def test_a_token_that_expires_is_renewed_or_named(tmp_path, status, for_garbage,
     assert (report.verdict, having(report, "fail")) == ("pass" if renewable else "incomplete", set())
     assert any("credentials of the owner" in problem for problem in report.problems) != renewable
     assert len(server.notes) == 0 if renewable else len(report.leftovers) >= len(server.notes)
+
+
+def test_a_token_that_expires_as_a_race_begins_is_renewed(tmp_path):
+    token, races = tmp_path / "token", Counter()
+    token.write_text(TOKEN)
+
+    class Handler(Notes):
+        def dispatch(self):
+            if key := self.headers.get("Idempotency-Key"):
+                races[key] += 1
+                if races[key] == 1 and len(races) in (4, 8):
+                    token.write_text(f"{TOKEN}{len(races)}")
+            return super().dispatch() if self.authorized() else (404, {"error": "who"})
+
+        def authorized(self):
+            return self.headers.get("Authorization") == f"Bearer {token.read_text()}"
+
+    command = json.dumps([sys.executable, "-c", "import time; time.sleep(0.6); print(open('token').read())"])
+    text = KEYED.replace('bearer = "${TOKEN}"', f"command = {command}")
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, text, only=["idempotency.race"], concurrency=1)
+    assert (report.verdict, server.notes, token.read_text()) == ("pass", {}, f"{TOKEN}8")

@@ -17,7 +17,7 @@ from conformance.driver.excerpts import shown_body
 from conformance.driver.parameters import Edit
 from conformance.driver.responses import Response
 from conformance.engine.doubts import doubts_in
-from conformance.errors import NoEvidence
+from conformance.errors import Halted, NoEvidence
 from conformance.history.records import OWNER
 from conformance.inventory import ownership
 from conformance.spec.effects import Effect
@@ -130,6 +130,9 @@ class _Tryout:
         if self._api.has(name) and self._api.has("create"):
             try:
                 step()
+            except Halted:
+                # That says nothing against the operation, which the clean-up may need.
+                raise
             except NoEvidence as error:
                 self.give_up(name, str(error))
         return self._api.has(name)

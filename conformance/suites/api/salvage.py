@@ -45,9 +45,14 @@ def lost_create(api: Api) -> Violation | None:
     """A restart may lose objects, which is no promise of ours."""
     counts = api.promises("idempotency") and api.has("list") and not api.scope.fired
     for claim in api.scope.holdings.claims if counts else ():
-        missed = claim.objects and all(held.standing is Standing.FORMER for held in claim.objects.values())
+        missed = claim.objects and all(
+            held.marked and held.standing is not Standing.OURS for held in claim.objects.values()
+        )
+        # A key that is shared among collections may rightly replay another's create.
+        resources = {each.resource for each in api.scope.history if each.marker == claim.marker}
         parameters = api.driver.parameters(marker=claim.marker)
-        if missed and claim.resource == api.name and not claim.parents and api.readback.was_kept(parameters):
+        plain = resources | {claim.resource} == {api.name} and not claim.parents
+        if missed and plain and api.readback.was_kept(parameters):
             try:
                 api.expect_objects(parameters, 1, "a create that was accepted")
             except Violation as violation:
