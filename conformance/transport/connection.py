@@ -26,6 +26,8 @@ MAX_IDLE = 64
 CUT_PAUSE_SECONDS = 0.05
 _STATUS_LINE = re.compile(rb"HTTP/1\.\d (\d{3})")
 _STATUS_LINE_BYTES = 12
+_INTERIM = re.compile(rb"HTTP/1\.\d 1\d\d.*?\n\r?\n", re.DOTALL)
+_MAX_INTERIM_BYTES = 16_384
 
 _sending = ContextVar("sending", default=False)
 # At DEBUG httpcore logs response headers, cookies and all. The process's other clients log as before.
@@ -205,11 +207,21 @@ class Connection(httpcore.NetworkBackend):
             stream.write(data[: len(data) - unsent], self.remaining())
             if delivery is Delivery.CUT:
                 time.sleep(CUT_PAUSE_SECONDS)
-            elif delivery is Delivery.UNREAD and (
-                line := _STATUS_LINE.match(stream.read(_STATUS_LINE_BYTES, self.remaining()))
-            ):
-                exchange.unread_status = int(line[1])
+            elif delivery is Delivery.UNREAD:
+                exchange.unread_status = self._final_status(stream)
             raise _ClosedOnPurpose
+
+    def _final_status(self, stream: httpcore.NetworkStream) -> int:
+        """Read no further than that status, past any interim response such as 103. 0 if there is none."""
+        start = b""
+        while len(start) < _MAX_INTERIM_BYTES and (more := stream.read(_STATUS_LINE_BYTES, self.remaining())):
+            start += more
+            if interim := _INTERIM.match(start):
+                start = start[interim.end() :]
+            line = _STATUS_LINE.match(start)
+            if len(start) >= _STATUS_LINE_BYTES and not (line and line[1].startswith(b"1")):
+                return int(line[1]) if line else 0
+        return 0
 
     def remaining(self) -> float:
         """One deadline covers the whole exchange, so that a dripping answer ends too."""

@@ -73,6 +73,15 @@ def test_no_single_blip_changes_the_verdict(tmp_path, blip):
     assert unlucky > 12
 
 
+def test_interim_responses_do_not_hide_what_became_of_a_lost_request(tmp_path):
+    class Handler(Notes):
+        def intercept(self):
+            self.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n")
+
+    with notes(Handler) as server:
+        assert server.judge(tmp_path, PATIENT, only=["retry.lost_response"]).verdict == "pass"
+
+
 def test_a_set_up_and_its_undo_sit_out_an_outage(tmp_path):
     tries = Counter()
 
