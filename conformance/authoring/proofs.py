@@ -62,10 +62,12 @@ def still_works(api: Api, name: str) -> bool:
     """Whether a caller still gets what showed its credentials to work. One without any has none to lose."""
     if api.target.callers[name].anonymous:  # type: ignore[index]
         return True
-    if name not in api.capabilities.proofs:
-        return False
+    proof = api.capabilities.proofs.get(name)
+    return proof is not None and _is_as_before(api, name, _answered(api, name, proof[0]))
+
+
+def _is_as_before(api: Api, name: str, response: Response) -> bool:
     request, *form = api.capabilities.proofs[name]
-    response = _answered(api, name, request)
     return list(_form(response)) == form and _proves(api, request, response)
 
 
@@ -99,7 +101,11 @@ def is_rejected(api: Api, name: str) -> bool:
 
 def _has_lapsed(api: Api, name: str) -> bool:
     if name != OWNER.name:
-        return name in api.capabilities.proofs and not still_works(api, name)
+        if name not in api.capabilities.proofs:
+            return False
+        response = _answered(api, name, api.capabilities.proofs[name][0])
+        # A shared cache serves anyone. That is no proof that credentials work, and no rejection either.
+        return not (response.ok or _is_as_before(api, name, response))
     request = next(
         each for each in (_DECLARED, "list", "absent read", "create") if each in _requests(api, name)
     )
