@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from conformance.driver.violations import NothingToJudge
+from conformance.errors import NotOurs
 from conformance.spec.effects import Effect
 from conformance.suites.api import crashes
 
@@ -69,7 +70,13 @@ class Probe:
     def provoke(self, api: Api, first: Parameters) -> tuple[Staged, Response]:
         """If the request is accepted, that is for the requirement on its cause to judge."""
         staged = self.stage(api, api.owner, first)
-        answer = self.send(staged)
+        try:
+            answer = self.send(staged)
+        except NotOurs as error:
+            if not (staged.call.thing and staged.call.thing.absent):
+                raise
+            api.scope.omissions.append(f"{api.name}, {self}: {error}")
+            raise NothingToJudge(str(error)) from None
         if crashes.is_crash(answer):
             crashes.charge(api, answer, f"the request for {self}", self.judged_by)
         if not answer.refused:
