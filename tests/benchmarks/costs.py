@@ -16,16 +16,20 @@ def measure(depth, *arguments):
 
     def counted(attempts, workload, *rest, **named):
         sender, caps = attempts._run.driver.sender, attempts._run.inventory.caps
-        before = sender.requests, caps.made
+        before = sender.weather.requests, caps.made
         attempt = run(attempts, workload, *rest, **named)
         # Any of them may lead the workload, depending on what is selected.
         for task in workload.tasks:
             total = totals[task.requirement.id]
-            total[:] = total[0] + 1, total[1] + sender.requests - before[0], total[2] + caps.made - before[1]
+            total[:] = (
+                total[0] + 1,
+                total[1] + sender.weather.requests - before[0],
+                total[2] + caps.made - before[1],
+            )
         return attempt
 
     with served(*arguments) as server, mock.patch.object(Attempts, "run", counted):
-        server.judge(depth=depth, concurrency=1)
+        assert server.judge(depth=depth, concurrency=1).verdict == "pass"
     return {
         name: [round(requests / examples, 1), round(objects / examples, 1)]
         for name, (examples, requests, objects) in totals.items()
