@@ -15,15 +15,15 @@ def measure(depth, *arguments):
     run = Attempts.run
 
     def counted(attempts, workload, *rest, **named):
-        sender, caps = attempts._run.driver.sender, attempts._run.inventory.caps
-        before = sender.weather.requests, caps.made
+        sent, caps = attempts._run.driver.sender.weather, attempts._run.inventory.caps
+        before = sent.requests, caps.made
         attempt = run(attempts, workload, *rest, **named)
         # Any of them may lead the workload, depending on what is selected.
         for task in workload.tasks:
             total = totals[task.requirement.id]
             total[:] = (
                 total[0] + 1,
-                total[1] + sender.weather.requests - before[0],
+                total[1] + sent.requests - before[0],
                 total[2] + caps.made - before[1],
             )
         return attempt
