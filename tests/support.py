@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tomllib
@@ -85,6 +86,12 @@ def run_pytest(cwd, *arguments, env=None):
 
 def environment(cwd, extra=None):
     return os.environ | {"XDG_STATE_HOME": str(Path(cwd) / "state")} | (extra or {})
+
+
+def as_under_a_terminal():
+    """For `preexec_fn`. Under nohup or in a background job, a child would inherit these as ignored."""
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def saved_report(cwd):

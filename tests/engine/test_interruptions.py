@@ -10,7 +10,7 @@ import pytest
 
 from conformance.engine.accumulator import Accumulator
 from tests.mocks import TARGET, Notes, notes
-from tests.support import COMMAND, environment, saved_report
+from tests.support import COMMAND, as_under_a_terminal, environment, saved_report
 
 OUTAGE = (
     TARGET.replace('"ietf"', '{ extends = "ietf", refusals.unavailable.status = 503 }')
@@ -40,10 +40,6 @@ def server():
 
 
 def during_the_outage(server, tmp_path, command, **streams):
-    def as_under_a_terminal():
-        for number in (signal.SIGHUP, signal.SIGQUIT):
-            signal.signal(number, signal.SIG_DFL)
-
     server.write_target(tmp_path, OUTAGE)
     process = subprocess.Popen(
         command,

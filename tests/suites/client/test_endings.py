@@ -15,7 +15,7 @@ from conformance.inventory.ledger import Ledger
 from conformance.suites.client import privacy
 from tests.suites.client.commands import python
 from tests.suites.client.notebooks import TOOLS, Reusing, add, notebook
-from tests.support import COMMAND, environment
+from tests.support import COMMAND, as_under_a_terminal, environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and process groups")
 CHEAP = "client.distinct_keys"
@@ -47,6 +47,7 @@ def started(book, code):
         cwd=book.directory,
         env=environment(book.directory, book.server.variables),
         stdout=subprocess.PIPE,
+        preexec_fn=as_under_a_terminal,
     )
 
 
