@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from conformance.cli.common import app_option, run_options, verbose_option, wrong_input_exits
+from conformance.cli.common import app_option, opened_target, run_options, verbose_option, wrong_input_exits
 from conformance.options import Options, given
 
 
@@ -19,17 +19,13 @@ def check(target: str, app: str | None, **values: Any) -> None:
 
     Exits 3 if an operation, a caller or a control does not work.
     """
-    from conformance.addressing import addressed
     from conformance.cli.judging import write
-    from conformance.spec import loading
     from conformance.suites.api.checking import check_target
     from conformance.suites.standard import standard_plan
-    from conformance.transport.hosting import load_app
 
     with wrong_input_exits():
-        source = loading.read(target, optional=() if app is None else ("base_url",))
         options = Options(**given(values)).anchored()
-        with addressed(source, None if app is None else load_app(app)) as source:
+        with opened_target(target, app) as source:
             plan = standard_plan(source, options)
             plan.check_names()
             lines, works = check_target(plan)

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from conformance.options import DEFAULT_REPORT_DIR, FLAGS, UsageError
+
+if TYPE_CHECKING:
+    from conformance.spec.loading import Source
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 REFERENCE_CONTRACTS = ("apinizer", "alibaba", "ietf")
@@ -93,6 +96,18 @@ def wrong_input_exits() -> Iterator[None]:
         raise WrongInput(
             "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
         ) from None
+
+
+@contextmanager
+def opened_target(path: str, app: str | None) -> Iterator["Source"]:
+    """The target file, with the app that `--app` names being served in place of its address."""
+    from conformance.addressing import addressed
+    from conformance.spec import loading
+    from conformance.transport.hosting import load_app
+
+    source = loading.read(path, optional=() if app is None else ("base_url",))
+    with addressed(source, None if app is None else load_app(app)) as source:
+        yield source
 
 
 @contextmanager

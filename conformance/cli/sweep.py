@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from conformance.cli.common import app_option, run_options, verbose_option, wrong_input_exits
+from conformance.cli.common import app_option, opened_target, run_options, verbose_option, wrong_input_exits
 from conformance.options import Options, given
 
 
@@ -20,20 +20,16 @@ def sweep(target: str, run_id: str | None, app: str | None, **values: Any) -> No
     Runs that are still going, and objects that the suite did not make, are left alone. Exits 3 if something
     stays.
     """
-    from conformance.addressing import addressed
     from conformance.cli.judging import write
     from conformance.engine import interruptions
     from conformance.inventory import ledger, sweeping
     from conformance.report.text import visible
-    from conformance.spec import loading
-    from conformance.transport.hosting import load_app
 
     options = Options(**given(values)).anchored()
     with wrong_input_exits(), interruptions.interruptible(), interruptions.shielded():
         options.check()
         try:
-            source = loading.read(target, optional=() if app is None else ("base_url",))
-            with addressed(source, None if app is None else load_app(app)) as source:
+            with opened_target(target, app) as source:
                 runs = sweeping.sweep(source, options, run_id)
         except KeyboardInterrupt:
             write("The sweep was interrupted; run it again.\n")
