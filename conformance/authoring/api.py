@@ -134,7 +134,7 @@ class Api:
         if self.capabilities.visible and not self.readback.edits_never_recur():
             # A small number may be there already, as a default.
             thing.used += [leaf for _, leaf in leaves(self.owner.read(thing).exchange.body)]
-        self.scope.holdings.require_ours(self.driver, thing)
+        self.scope.gate.writes.require_ours(self.driver, thing)
         return thing
 
     def wait_until_ready(self, caller: Caller, thing: ObjectHandle) -> None:

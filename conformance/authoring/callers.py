@@ -70,7 +70,7 @@ class Caller:
 
     def attempt(self, call: Call, how: Sending = PLAINLY) -> Response:
         """Like `send`, but a response that never came is returned, as unknown."""
-        return self._scope.holdings.send(self._resource, call, self.actor, self._credentials, how)
+        return self._scope.gate.send(self._resource, call, self.actor, self._credentials, how)
 
     def knock(self, call: Call) -> Response:
         """Send to a target that may be down for now, which is then no disturbance."""

@@ -9,6 +9,7 @@ from conformance.authoring.barrier import ControlBarrier
 from conformance.driver.driver import Driver
 from conformance.driver.violations import Violation
 from conformance.history.records import History, Record, Symptom
+from conformance.inventory.gate import Gate
 from conformance.inventory.holdings import Holdings
 from conformance.inventory.inventory import Inventory
 from conformance.options import Options
@@ -25,7 +26,7 @@ class RunContext:
         self, barrier: ControlBarrier | None = None, proven: Collection[Symptom] = ()
     ) -> Iterator["Scope"]:
         """Whatever is made within it is deleted when it ends."""
-        scope = Scope(self, Holdings(self.inventory), barrier, history=History(proven))
+        scope = Scope(self, Gate(self.inventory), barrier, history=History(proven))
         try:
             yield scope
         finally:
@@ -40,7 +41,7 @@ class Scope:
     """One example, over however many resources."""
 
     run: RunContext
-    holdings: Holdings
+    gate: Gate
     barrier: ControlBarrier | None = None
     essential: bool = False
     """Its requests go out even after the run has halted."""
@@ -63,6 +64,10 @@ class Scope:
     """The one-shot controls that it fired, under their names."""
     borrowed: list[int] = field(default_factory=list)
     """Numbers of requests that other scopes sent on its behalf."""
+
+    @property
+    def holdings(self) -> Holdings:
+        return self.gate.holdings
 
     @property
     def requests(self) -> int:

@@ -81,7 +81,7 @@ def compare(api: Api, variant: RequestVariant, thing: ObjectHandle, *, confirmed
     if at_hidden.thing and at_hidden.parents:
         # Where each parent counts its own ids, the outsider may have an object of its own under this one.
         try:
-            api.scope.holdings.require_vacant(api.driver, at_hidden.thing, api.outsider.actor)
+            api.scope.gate.writes.require_vacant(api.driver, at_hidden.thing, api.outsider.actor)
         except NotOurs as error:
             raise NothingToJudge(str(error)) from None
 

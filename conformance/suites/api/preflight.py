@@ -239,7 +239,7 @@ class _Tryout:
                 unusable = self._capabilities.unusable
                 raise NoEvidence(f"nothing shows what it made; {unusable.get('read') or unusable['list']}")
             api.scope.holdings.trust_reported()
-        api.scope.holdings.require_ours(api.driver, self._thing)
+        api.scope.gate.writes.require_ours(api.driver, self._thing)
         self._capabilities.ids_verified = True
 
     def _update(self) -> None:

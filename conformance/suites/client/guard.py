@@ -19,7 +19,7 @@ from conformance.history.outcomes import outcome_of
 from conformance.history.records import History, RequestOutcome
 from conformance.inventory import cleanup, namesakes
 from conformance.inventory.claims import Claim, Held, Standing
-from conformance.inventory.holdings import Holdings
+from conformance.inventory.gate import Gate
 from conformance.spec.operations import Operation
 from conformance.suites.client.creates import Census, OpenCreate, take_census, traits_sent
 from conformance.suites.client.reading import ACTION, Pattern, values_like
@@ -60,7 +60,7 @@ class WriteGuard:
         self._driver, self._inventory = run.driver, run.inventory
         self._allowed = allowances(run.driver.target.client.allow)
         # One set of claims serves every run, since a command may use the same name in each.
-        self._scope = Scope(run, Holdings(run.inventory), essential=True)
+        self._scope = Scope(run, Gate(run.inventory), essential=True)
         self._touched: list[Claim] = []
         """The claims under which this run of the command has sent a create."""
         self._keys: set[str] = set()
