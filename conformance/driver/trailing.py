@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from conformance.driver.calls import Call
+from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.parameters import Edit
 from conformance.driver.responses import Response
 from conformance.history.records import Actor
@@ -33,6 +33,8 @@ class _Written:
     """Empty unless the object is certain to be there."""
     edits: list[tuple[Edit, float]] = field(default_factory=list)
     """The last accepted update and any that may have come after it, with when each ended."""
+    aimed_at: set[str] = field(default_factory=set)
+    """The ids that any of them named."""
 
 
 class Trail:
@@ -55,6 +57,8 @@ class Trail:
             written = self._written.pop(write.marker, _Written())
             self._written[write.marker] = written
             written.last = now
+            if call.thing:
+                written.aimed_at.add(str(call.thing.id))
             while now - self._written[oldest := next(iter(self._written))].last > 2 * self._allowed:
                 del self._written[oldest]
             if call.effect is Effect.CREATES:
@@ -77,6 +81,13 @@ class Trail:
             return 0
         lasts = self._allowed if self._measuring else LAG_MARGIN * self.lag + LEAST_WAIT_SECONDS
         return max(0, min(lasts, self._allowed) - self.age(marker))
+
+    def may_yet_show(self, thing: ObjectHandle) -> float:
+        """For how many more seconds reads may miss an object that only a list has shown."""
+        written = self._written.get(thing.marker)
+        if written is None or str(thing.id) in written.aimed_at:
+            return 0
+        return max(0, self._allowed - self.age(thing.marker))
 
     def would_tell(self, read: Call, actor: Actor, visible: list[str], *, of_create: bool) -> bool:
         """Whether a read will itself show if it trails, so that there is no need to wait before it."""

@@ -41,12 +41,14 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
     if not (reported or resource.has("read")):
         _wait_for_list(resource)
     sighting = look()
+    # Reads may trail a create, and the list.
+    patience = resource.trail.may_yet_show(thing) if held.standing is Standing.LISTED else 0
     if reported and sighting is Sighting.NOTHING:
-        # One who should not have been able to create may not be able to read, and reads may trail.
+        # One who should not have been able to create may not be able to read.
         held.maker = held.maker if claim.parents or held.maker == "peer" else OWNER.name
-        sighting = resource.poll(
-            look, lambda seen: seen is not Sighting.NOTHING, min(1, resource.target.timeouts.list)
-        )
+        patience = min(1, resource.target.timeouts.list)
+    if patience and sighting is Sighting.NOTHING:
+        sighting = resource.poll(look, lambda seen: seen is not Sighting.NOTHING, patience)
     if sighting is Sighting.NOTHING and held.marked and held.maker == OWNER.name and not claim.parents:
         _require_sight(resource, thing)
     if sighting is Sighting.OURS:

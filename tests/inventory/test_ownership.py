@@ -203,6 +203,29 @@ def test_each_create_under_a_marker_is_in_the_ledger_before_it_is_sent(start, ea
     assert line == f"note {marker}: may exist, but could not be looked for"
 
 
+@pytest.mark.parametrize("used", [True, False])
+def test_an_object_that_a_list_shows_before_a_read_does_is_not_given_up(start, used):
+    class Trails(World):
+        misses = 0
+
+        def serve(self, exchange):
+            if self.misses and exchange.method == "GET" and "/notes/" in exchange.url:
+                self.misses -= 1
+                return 404, {}
+            return super().serve(exchange)
+
+    world = start(Trails)
+    world.document["timeouts"]["list"] = 60
+    found = []
+
+    def scenario(api):
+        parameters, world.misses = api.parameters(), 3
+        api.owner.lose(api.calls.create(parameters))
+        found.append(api.find(parameters) if used else None)
+
+    assert (world.run(scenario), world.notes, len(found)) == ([], {}, 1)
+
+
 def test_a_trailing_list_does_not_vouch_for_a_freed_id(start):
     class Trails(World):
         stale = None

@@ -132,12 +132,23 @@ class TrailingReplica(Resources):
     async def read(self, call: Call, kind: Kind) -> Reply:
         reply = await super().read(call, kind)
         self.reads += 1
-        for written, before in self.recent.get(reply.body["id"], ()) if self.reads % 2 else ():
-            if written > time.monotonic() - REPLICA_SECONDS:
+        for written, before in self.recent.get(reply.body["id"], ()):
+            if self.trails(new=before is None) and written > time.monotonic() - REPLICA_SECONDS:
                 if before is None:
                     raise Refusal("not_found")
                 return before
         return reply
+
+    def trails(self, *, new: bool) -> bool:
+        return self.reads % 2 == 1
+
+
+@variant("trailing_updates")
+class TrailingUpdates(TrailingReplica):
+    """Reads show a new object at once, but an update only after 60 ms, as through a cache."""
+
+    def trails(self, *, new: bool) -> bool:
+        return not new
 
 
 @variant("fresh_reads_promised")

@@ -388,7 +388,8 @@ def _expect_not_synced_early(api: Api, write: Write, slow: str) -> None:
     for answer in dropwhile(lambda record: record is not write.answer, api.scope.history):
         took = (answer.exchange.answered or 0) - write.answer.exchange.sent
         about_it = answer.marker == write.thing.marker and answer.effect is not Effect.LISTS
-        if about_it and _state(api, answer) == "synced" and took < SLOW_SECONDS:
+        # A read that trails the write reports on the deployment of an earlier one.
+        if about_it and not answer.stale and _state(api, answer) == "synced" and took < SLOW_SECONDS:
             summary = f"{write} was reported synced after {took * 1000:.0f} ms; {slow} takes a second"
             raise Violation(summary, list(dict.fromkeys([write.answer, answer])))
 
