@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple, Self
 
+from conformance.history.lazy import lazy
+
 
 class Standing(Enum):
     """What is known of the object under an id. Only one that is OURS may be written to."""
@@ -112,7 +114,7 @@ class Claim:
     failure: str = ""
     """Why something could not be deleted."""
 
-    @property
+    @lazy
     def place(self) -> Place:
         return Place.of(self.resource, self.marker, self.parents)
 

@@ -16,7 +16,7 @@ WHOLE_TARGET = "target"
 
 
 class Stored(BaseModel):
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(defer_build=True)
 
 
 class ShownExchange(Stored):

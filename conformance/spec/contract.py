@@ -3,6 +3,7 @@
 import re
 import string
 import tomllib
+from functools import cache
 from importlib import resources
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -41,9 +42,7 @@ Status = Annotated[int, Field(ge=200, le=599)] | Literal["4xx", "5xx"]
 class Table(BaseModel):
     """A TOML table in which a misspelt key is an error."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, allow_inf_nan=False
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -208,9 +207,14 @@ class Contract(Table):
 
     def refusal(self, name: RefusalName) -> Refusal:
         """The contract's entry, or any client error where it has none."""
-        if name not in get_args(RefusalName):
-            raise ValueError(f"{name!r} is no refusal; they are {', '.join(get_args(RefusalName))}")
-        return self.refusals.get(name) or Refusal(status=["4xx"])
+        return self.refusals.get(name) or _undeclared(name)
+
+
+@cache
+def _undeclared(name: str) -> Refusal:
+    if name not in get_args(RefusalName):
+        raise ValueError(f"{name!r} is no refusal; they are {', '.join(get_args(RefusalName))}")
+    return Refusal(status=["4xx"])
 
 
 def built_in(name: str) -> dict[str, Any]:
