@@ -56,9 +56,30 @@ def may_pass(exchange: Exchange, contract: Contract) -> bool:
 
 def is_caused_by(control: ControlState, exchange: Exchange, contract: Contract) -> bool:
     """Whether this is the refusal that a control is on for."""
+    # A load balancer can give the same status at the same moment, but not the API's envelope.
+    if (
+        is_server_error(exchange.status)
+        and not _bears_own_mark(exchange, contract)
+        and missing_from_envelope(exchange, contract)
+    ):
+        return False
     if (refusal := contract.refusals.get(control.name)) is not None:  # type: ignore[call-overload]
         return fits(exchange, contract, refusal)
     return control.kind.outage and exchange.status in GATEWAY_STATUSES
+
+
+def missing_from_envelope(exchange: Exchange, contract: Contract) -> list[str]:
+    """The parts of a refusal that the contract promises and this one lacks, each with its place."""
+    rules = contract.errors
+    # A message may be a table, ready for translation.
+    table = exchange.select(rules.message)
+    message = exchange.select_text(rules.message) or (table if isinstance(table, dict | list) else None)
+    parts = {
+        "key": (rules.key, exchange.select_text(rules.key)),
+        "message": (rules.message, message),
+        "correlation id": (rules.correlation, exchange.select_text(rules.correlation)),
+    }
+    return [f"{part} at {selector}" for part, (selector, value) in parts.items() if selector and not value]
 
 
 def _bears_own_mark(exchange: Exchange, contract: Contract) -> bool:

@@ -108,6 +108,38 @@ def test_an_outage_in_mid_run_is_sat_out(tmp_path):
     assert (report.verdict, server.notes, report.conditions.disturbances) == ("pass", {}, {"503": 25})
 
 
+def judge_staged_outage(tmp_path, status, is_bare):
+    """The contract knows an outage by its status alone. `is_bare` is given each request's number in it."""
+    turns, switch = itertools.count(), threading.Event()
+
+    class Handler(Notes):
+        def intercept(self):
+            if self.route.startswith("/ops/"):
+                (switch.set if self.route == "/ops/on" else switch.clear)()
+                return self.reply(200, {})
+            return switch.is_set() and self.reply(
+                status, b"<html>" if is_bare(next(turns)) else {"error": "down"}
+            )
+
+    target = PATIENT.replace("errors.key", f"refusals.unavailable.status = {status}, errors.key")
+    target += '[controls.unavailable]\non = "POST /ops/on"\noff = "POST /ops/off"'
+    with notes(Handler) as server:
+        return server.judge(tmp_path, target, only=["retry.outage", "errors.envelope"], depth="quick")
+
+
+@pytest.mark.parametrize("status", [500, 503])
+@pytest.mark.parametrize("unlucky", [0, 1, 3])
+def test_a_blip_during_a_staged_outage_is_not_taken_for_its_refusal(tmp_path, status, unlucky):
+    report = judge_staged_outage(tmp_path, status, lambda turn: turn == unlucky)
+    assert (report.verdict, having(report, "warn")) == ("pass", set())
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_an_outage_that_always_lacks_the_envelope_fails(tmp_path, status):
+    report = judge_staged_outage(tmp_path, status, lambda _: True)
+    assert (having(report, "fail"), having(report, "pass")) == ({"errors.envelope"}, {"retry.outage"})
+
+
 @pytest.mark.parametrize(("status", "every"), [(502, 1), (503, 1), (500, 2), (504, 2)])
 def test_an_error_that_follows_the_probe_counts(tmp_path, status, every):
     turns = itertools.count()

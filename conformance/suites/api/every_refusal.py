@@ -10,6 +10,7 @@ from conformance.authoring.evidence import REFUSED
 from conformance.authoring.needs import CORRELATED, CREDENTIALED
 from conformance.authoring.requirements import HARDENING, examples, for_each, invariant
 from conformance.driver.violations import Violation
+from conformance.history.outcomes import missing_from_envelope
 from conformance.suites.api import probes
 
 if TYPE_CHECKING:
@@ -57,18 +58,7 @@ class HasEnvelope:
 
 
 def expect_envelope(api: Api, response: Response) -> None:
-    rules, exchange = api.contract.errors, response.exchange
-    # A message may be a table, ready for translation.
-    table = exchange.select(rules.message)
-    message = exchange.select_text(rules.message) or (table if isinstance(table, dict | list) else None)
-    parts = {
-        "key": (rules.key, response.error_key),
-        "message": (rules.message, message),
-        "correlation id": (rules.correlation, response.correlation),
-    }
-    if missing := [
-        f"{part} at {selector}" for part, (selector, value) in parts.items() if selector and not value
-    ]:
+    if missing := missing_from_envelope(response.exchange, api.contract):
         raise Violation(f"a {response.status} refusal has no {', and no '.join(missing)}", [response])
 
 
