@@ -12,6 +12,7 @@ from conformance.spec.control_kinds import CONTROL_KINDS
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
+    from conformance.authoring.callers import Caller
     from conformance.driver.calls import Call
     from conformance.driver.responses import Response
 
@@ -72,11 +73,23 @@ def _is_as_before(api: Api, name: str, response: Response) -> bool:
 
 
 def _answered(api: Api, name: str, request: str) -> Response:
+    response = _insist(api.caller(name), _requests(api, name)[request])
+    if _is_disturbed(response):
+        raise Disturbed(f"a request to see whether the credentials of {name} work got {response}")
+    return response
+
+
+def _insist(caller: Caller, build: Callable[[], Call]) -> Response:
+    """Nothing draws these requests again, as an example is drawn."""
     for _ in range(TRIES):
-        response = api.caller(name).attempt(_requests(api, name)[request]())
-        if response.unauthorized or not response.in_doubt:
-            return response
-    raise Disturbed(f"a request to see whether the credentials of {name} work got {response}")
+        response = caller.attempt(build())
+        if not _is_disturbed(response):
+            break
+    return response
+
+
+def _is_disturbed(response: Response) -> bool:
+    return response.in_doubt and not response.unauthorized
 
 
 def is_rejected(api: Api, name: str) -> bool:
@@ -141,10 +154,8 @@ def _forged(api: Api, response: Response) -> Iterator[Response]:
     ways = caller.damaged_credentials()
     # These are as well formed as a token that has expired. A signature comes last, and is the likeliest.
     forged = [ways[how] for how in reversed(ways) if how in WELL_FORMED]
-    return (
-        caller.using(each, "forged").attempt(replace(response.call, purpose=Purpose.UPKEEP))
-        for each in forged
-    )
+    call = replace(response.call, purpose=Purpose.UPKEEP)
+    return (_insist(caller.using(each, "forged"), lambda: call) for each in forged)
 
 
 def _form(response: Response) -> tuple[int, str | None]:

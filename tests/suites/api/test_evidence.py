@@ -1,5 +1,6 @@
 """A pass needs evidence that the thing was really tried."""
 
+import itertools
 import socket
 import threading
 import uuid
@@ -154,6 +155,25 @@ def test_a_declared_proof(tmp_path, token, proof, verdict):
     with notes(Discreet) as server:
         report = server.judge(tmp_path, text, only=["masking.read"])
     assert (report.verdict, "proof" in report.results[0].reason) == (verdict, verdict != "pass")
+
+
+@pytest.mark.parametrize("unlucky", range(4))
+def test_a_burst_of_noise_on_a_forged_request_voids_no_proof(tmp_path, unlucky):
+    turns = itertools.count()
+
+    class Handler(Notes):
+        def dispatch(self):
+            if self.headers.get("Authorization") == "Bearer other-token":
+                return 404, {"error": "absent"}
+            return super().dispatch()
+
+        def intercept(self):
+            forged = not self.authorized() and self.headers.get("Authorization") != "Bearer other-token"
+            return forged and unlucky <= next(turns) < unlucky + 3 and self.reply(502, b"<html>")
+
+    text = PROOF.replace("${OTHER}", "other-token").replace("PROOF", "")
+    with notes(Handler) as server:
+        assert server.judge(tmp_path, text, only=["masking.read"], depth="quick").verdict == "pass"
 
 
 CHALLENGED = f"""
