@@ -61,6 +61,8 @@ class Attempt:
     """It showed a violation that no network could have caused."""
     disturbed: bool = False
     """It is inconclusive for a reason that may pass."""
+    conflicted: bool = False
+    """It ended for want of evidence after a 409, which an example beside it may have caused."""
     outdated: bool = False
     """Something came to light while it ran that it should have known from the start."""
     doubts: Doubts = field(default_factory=Doubts)
@@ -223,6 +225,7 @@ class Attempts:
             attempt.ending, attempt.reason = Ending.STOPPED, self._presenter.text(str(stop))
         except NoEvidence as error:
             attempt.disturbed = isinstance(error, Disturbed)
+            attempt.conflicted = any(each.exchange.status == 409 for each in api.scope.history)
             self._leave_open(api, str(error), attempt)
         return None
 

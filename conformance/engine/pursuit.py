@@ -97,6 +97,8 @@ class Pursuit:
         if attempt.outdated and not job.accused and len(job.attempts) < MAX_OUTDATED_TRIES:
             return self._again()
         if not (job.accused or attempt.disturbed or doubts.throttled_race):
+            if attempt.conflicted and job.retried and not job.alone:
+                return Next.ALONE
             retry = attempt.ending is Ending.INCONCLUSIVE and attempt.worth_retrying and not job.retried
             job.retried |= retry
             return Next.AGAIN if retry else Next.DONE

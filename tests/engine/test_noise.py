@@ -207,6 +207,29 @@ def test_errors_that_come_of_overlapping_are_a_warning(tmp_path, status, same_ke
     assert (report.verdict, having(report, "warn"), server.notes) == ("pass", {"retry.contention"}, {})
 
 
+def test_an_example_that_a_conflict_kept_from_starting_is_tried_alone(tmp_path):
+    writing = threading.Lock()
+
+    class Handler(Notes):
+        def intercept(self):
+            if self.command != "POST":
+                return False
+            if not writing.acquire(blocking=False):
+                return self.reply(409, {"error": "conflict"})
+            time.sleep(0.05)
+            writing.release()
+
+        def dispatch(self):
+            return super().dispatch() if self.authorized() else (404, {"error": "absent"})
+
+    target = PATIENT.replace('extends = "ietf"', 'areas = ["masking"]').replace(
+        "[resources.note]", "outsider = {}\n[resources.note]"
+    )
+    with notes(Handler) as server:
+        report = server.judge(tmp_path, target, only=["masking.preconditions"], depth="quick")
+    assert (report.verdict, server.notes) == ("pass", {})
+
+
 def test_a_crash_that_only_the_losers_of_one_key_get_is_a_violation(tmp_path):
     with notes(one_writer(500, same_key_only=True)) as server:
         assert having(server.judge(tmp_path, PATIENT, only=["idempotency.race"]), "fail") == {
