@@ -84,7 +84,7 @@ def heavy(pool, program):
 
 
 def contracts(pool, program):
-    runs = [verdicts(pool, program, rate, 4, name) for name in CONTRACTS[1:] for rate in (0.01, 0.05)]
+    runs = [verdicts(pool, program, rate, 15, name) for name in CONTRACTS[1:] for rate in (0.01, 0.05)]
     return not any(counts["fail"] for counts, _ in runs)
 
 
