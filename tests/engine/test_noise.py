@@ -218,6 +218,7 @@ def test_an_example_that_a_conflict_kept_from_starting_is_tried_alone(tmp_path):
                 return self.reply(409, {"error": "conflict"})
             time.sleep(0.05)
             writing.release()
+            return False
 
         def dispatch(self):
             return super().dispatch() if self.authorized() else (404, {"error": "absent"})
