@@ -72,7 +72,9 @@ def run(
         options = options.anchored()
     with files.superseding(options.report_dir):
         elsewhere = app is not None or base_url is not None
-        source = _source_of(target, optional=("base_url",) * elsewhere)
+        source = _source_of(
+            target, optional=loading.ADDRESSES if app is not None else ("base_url",) * elsewhere
+        )
         plan = standard_plan(source.at(UNKNOWN_ADDRESS) if elsewhere else source, options, own)
         plan.check_names()
         conductor = Conductor(plan, [on_event] if on_event else [])

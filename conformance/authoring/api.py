@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from conformance.authoring.barrier import ControlBarrier
@@ -21,6 +22,7 @@ from conformance.history.delivery import Mishap
 from conformance.history.records import Actor, ControlState, Record
 from conformance.spec.control_kinds import CONTROL_KINDS
 from conformance.spec.placeholders import leaves
+from conformance.transport.sender import AS_IT_COMES
 
 
 class Api:
@@ -53,6 +55,15 @@ class Api:
     def promises(self, area: str) -> bool:
         """Whether the contract promises an area for this resource."""
         return self.target.promises(area, self.name)
+
+    def promises_key(self, operation: str = "create") -> bool:
+        """Whether an operation that is sent twice with one key is promised to take effect once."""
+        return self.target.promises_key(self.name, operation)
+
+    def replica(self, turn: int) -> int:
+        """For `Call.at`: base_url on turn 0, and then each replica that the preflight saw working."""
+        addresses = [0, *self.capabilities.replicas]
+        return addresses[turn % len(addresses)]
 
     def sibling(self, name: str) -> Api:
         """Another resource, within the same example."""
@@ -136,6 +147,22 @@ class Api:
             thing.used += [leaf for _, leaf in leaves(self.owner.read(thing).exchange.body)]
         self.scope.gate.writes.require_ours(self.driver, thing)
         return thing
+
+    def await_replicas(self, thing: ObjectHandle) -> None:
+        """Wait until every replica has an object, so that none refuses a write merely for trailing."""
+        for replica in self.capabilities.replicas if self.has("read") else ():
+            look = partial(self.owner.attempt, self.calls.read(thing).at(replica), AS_IT_COMES)
+            self.driver.poll(look, lambda read: read.ok, self.target.timeouts.list).require_success()
+
+    def reserve(self, thing: ObjectHandle) -> None:
+        """Let writes to an object overlap its delete, or follow it. Raises NoEvidence unless that is safe."""
+        self.scope.gate.writes.reserve(self.driver, thing)
+        if (
+            identifiers.is_counter(thing.id)
+            and self.run.inventory.caps.room(self.scope.holdings.held, 3) == 3
+        ):
+            # Many stores give out the highest id again once it is free.
+            self.make(self.another(thing.parameters))
 
     def wait_until_ready(self, caller: Caller, thing: ObjectHandle) -> None:
         """Raises NoEvidence if a new object does not become ready in time."""

@@ -77,6 +77,11 @@ class Caller:
         self._resource.driver.sender.breaker.forgive()
         return self.attempt(replace(call, purpose=Purpose.UPKEEP), Sending(once=True))
 
+    def risk(self, call: Call) -> Response:
+        """Send once a request that a control may fail or cut short. Whatever comes is no disturbance."""
+        how = Sending(once=True, resends=False, renews=False)
+        return self.attempt(replace(call, purpose=Purpose.RISKED), how)
+
     def lose(self, call: Call, *, at_answer: bool = False) -> Response:
         """Send the whole request and close the connection, at once or as the response begins."""
         return self._abandon(call, Delivery.UNREAD if at_answer else Delivery.DROPPED)

@@ -117,11 +117,30 @@ def _unknown_writes(api: Api) -> Iterator[Record]:
 
 
 def _repeats_a_key(api: Api) -> bool:
-    creates = [
-        record for record in api.scope.history if record.effect is Effect.CREATES and _is_definite(record)
-    ]
-    keys = [record.idempotency_key for record in creates if record.idempotency_key and not record.superseded]
+    keys = [each.idempotency_key for each in _keyed_writes(api) if _is_definite(each)]
     return len(set(keys)) < len(keys)
+
+
+def _keyed_writes(api: Api) -> list[Record]:
+    return [each for each in api.scope.history if each.idempotency_key and not each.superseded]
+
+
+def _repeats(api: Api) -> list[Record]:
+    """The answered writes whose key had been sent before, whatever came of that."""
+    first: dict[str | None, Record] = {}
+    return [
+        each
+        for each in _keyed_writes(api)
+        if first.setdefault(each.idempotency_key, each) is not each and _is_definite(each)
+    ]
+
+
+def _counts_effects(api: Api) -> bool:
+    """Objects are counted in the list, and any other effect through a read."""
+    return any(
+        _are_read_back(api, [each]) and (each.effect is not Effect.CREATES or COUNTED.found(api))
+        for each in _keyed_writes(api)[1:]
+    )
 
 
 CREATED = Evidence(
@@ -137,6 +156,8 @@ COUNTED = Evidence(
     "the objects were counted in the list",
     lambda api: any(record.effect is Effect.LISTS for record in _observations(api)),
 )
+RETRIED = Evidence("a write was sent again with its key, and answered", _repeats)
+EFFECTS_COUNTED = Evidence("the effects were counted afterwards", _counts_effects)
 OBSERVED = Evidence("the owner read back afterwards", _observations)
 LOSS_TOOK_EFFECT = seen(
     "a request whose response was lost took effect",

@@ -36,6 +36,8 @@ class Lack:
     reason: str
     lines: str = ""
     """TOML that is valid at the end of the target file."""
+    offer: str = ""
+    """For a setting that is optional: how to declare it, for `conformance check` to suggest."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Need:
 def applies_if(description: str, holds: Callable[[Subject], object], otherwise: str) -> Need:
     """Without it, the promise is not made or has nothing to apply to."""
     return Need(description, lambda subject: None if holds(subject) else Lack("inapplicable", otherwise))
+
+
+def optional(
+    description: str, declared: Callable[[Subject], object], offer: str, relies_on: str | None = None
+) -> Need:
+    """A setting whose absence is no gap in the target file."""
+    lack = Lack("inapplicable", f"the target file does not declare {description}", offer=offer)
+    return Need(description, lambda subject: None if declared(subject) else lack, relies_on)
 
 
 def operation(name: str) -> Need:
@@ -87,12 +97,15 @@ def caller(name: str) -> Need:
     )
 
 
-def control(name: str) -> Need:
+def control(name: str, *, optional: bool = False) -> Need:
+    """Without an `optional` control the requirement is inapplicable, and not untested."""
     if name not in CONTROL_KINDS:
         raise ValueError(f"there is no control {name!r}; there are {', '.join(CONTROL_KINDS)}")
 
     def lack(subject: Subject) -> Lack | None:
         declared = getattr(subject.target.controls, name)
+        if declared is None and optional:
+            return Lack("inapplicable", f"there is no {name} control", offer=f"the control {name}")
         if declared is None:
             return Lack(
                 "untested", f"there is no {name} control", f"[controls.{name}]\n{_control_lines(name)}"
@@ -161,11 +174,16 @@ ENVIRONMENTS = Need("the names of the environments", _lacks_environments)
 SIGNER = Need("an owner that signs", _lacks_signer)
 KEYED = applies_if(
     "a contract with idempotency keys",
-    lambda s: (
-        (s.contract.idempotency.key or s.resource.create.uses("key"))
-        and "idempotency" in (s.resource.areas or ["idempotency"])
-    ),
+    lambda s: "create" in s.target.keyed_writes(s.name),
+    "this resource's create has no idempotency key",
+)
+KEYED_WRITE = applies_if(
+    "a write that takes a key",
+    lambda s: s.target.keyed_writes(s.name),
     "this resource has no idempotency key",
+)
+COUNTABLE = Need(
+    "the list operation, for a create", lambda s: None if KEYED.lack(s) else LIST.lack(s), relies_on="list"
 )
 PARENT = applies_if(
     "a parent in the create",

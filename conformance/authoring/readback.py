@@ -1,6 +1,7 @@
 """Judging by reading back, since responses can lie."""
 
 import time
+from itertools import takewhile
 from typing import Any
 
 from conformance.authoring.callers import Caller
@@ -149,9 +150,9 @@ class ReadBack:
     def visible_values(self, edit: Edit) -> tuple[Any, ...]:
         return tuple(edit.value(slot) for slot in edit.operation.drawn if str(slot) in self._visible)
 
-    def expect_stored(self, thing: ObjectHandle, edit: Edit, what: str) -> Response:
+    def expect_stored(self, thing: ObjectHandle, edit: Edit, what: str, by: Caller | None = None) -> Response:
         read = self._resource.poll(
-            lambda: self._owner.read(thing).require_success(),
+            lambda: (by or self._owner).read(thing).require_success(),
             lambda read: self.shows(read, edit),
             self._resource.target.timeouts.list,
         )
@@ -159,9 +160,9 @@ class ReadBack:
             raise Violation(f"{what} succeeded, but a read does not show its values")
         return read
 
-    def require_stored(self, thing: ObjectHandle, edit: Edit) -> Response:
+    def require_stored(self, thing: ObjectHandle, edit: Edit, by: Caller | None = None) -> Response:
         try:
-            return self.expect_stored(thing, edit, "a set-up write")
+            return self.expect_stored(thing, edit, "a set-up write", by)
         except Violation as violation:
             raise NoEvidence(str(violation)) from None
 
@@ -180,4 +181,21 @@ class ReadBack:
             telling = self._stamps(refused) or set(self._visible)
             if refused.shown_in(read.exchange.body) & telling or (holding and not self.shows(read, holding)):
                 raise Violation(f"{what} was refused, yet the object changed")
+        self._expect_no_action(thing, read, what)
         return read
+
+    def _expect_no_action(self, thing: ObjectHandle, read: Response, what: str) -> None:
+        """Compares with the owner's read before the refused writes, if nothing else was written since."""
+        resource = self._resource
+        own = [each for each in self._scope.history if each.marker == thing.marker and each is not read]
+        since = list(
+            takewhile(lambda each: not (each.may_have_written and each.actor.name != "outsider"), own[::-1])
+        )
+        reads = [each for each in since if (each.operation, each.actor) == ("read", OWNER) and each.accepted]
+        for name in (
+            {each.operation for each in since} & resource.capabilities.effects.keys() if reads else ()
+        ):
+            action = resource.calls.operations[name].action
+            selector = action.effect if action else None
+            if all(each.exchange.select(selector) != read.exchange.select(selector) for each in reads):
+                raise Violation(f"{what} was refused, yet {selector} changed")

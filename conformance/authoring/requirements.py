@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.authoring.evidence import Evidence
     from conformance.driver.responses import Response
+    from conformance.spec.target import Resource
 
 Basis = Literal["stated", "inferred", "hardening"]
 STATED: Basis = "stated"
@@ -68,8 +69,11 @@ class Requirement:
     """It disturbs the whole target without a control, so nothing may run beside it."""
     demanded_by: Callable[[Options], object] | None = None
     """True of the options with which it is judged whatever is selected or promised."""
+    promised_by: Callable[[Resource], object] | None = None
+    """True of a resource whose own settings make this promise, whichever areas the contract has."""
     draws: Mapping[str, Any] = field(default_factory=dict)
-    cases: tuple[str, Callable[[Any], Sequence[Any]]] | None = None
+    cases: tuple[str, Callable[..., Sequence[Any]]] | None = None
+    operations: tuple[str, Callable[[Any], Sequence[str]]] | None = None
 
     @property
     def area(self) -> str:
@@ -158,6 +162,7 @@ def requirement(
     long: bool = False,
     alone: bool = False,
     demanded_by: Callable[[Options], object] | None = None,
+    promised_by: Callable[[Resource], object] | None = None,
 ) -> Callable[[Scenario], Requirement]:
     """Define a promise. The docstring's first paragraph states it."""
     if not (isinstance(id, str) and re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z0-9_]+", id)):
@@ -173,6 +178,7 @@ def requirement(
             long=long,
             alone=alone,
             demanded_by=demanded_by,
+            promised_by=promised_by,
             **_arguments(scenario),
         )
         if not defined.built_in:
@@ -209,7 +215,7 @@ def examples(**draws: Any) -> Callable[[_Scenario], _Scenario]:
     return attach
 
 
-def for_each(**cases: Callable[[Any], Sequence[Any]]) -> Callable[[_Scenario], _Scenario]:
+def for_each(**cases: Callable[..., Sequence[Any]]) -> Callable[[_Scenario], _Scenario]:
     """Give one argument each of a list of cases. All are tried, except in a quick run."""
 
     def attach(scenario: _Scenario) -> _Scenario:
@@ -219,8 +225,23 @@ def for_each(**cases: Callable[[Any], Sequence[Any]]) -> Callable[[_Scenario], _
     return attach
 
 
+def across(**operations: Callable[[Any], Sequence[str]]) -> Callable[[_Scenario], _Scenario]:
+    """Give one argument each of several operations, all of which are tried at every depth.
+
+    Each has examples of its own, and the function of `for_each` is given it too. They share each switch of a
+    control, so they must take the same ones.
+    """
+
+    def attach(scenario: _Scenario) -> _Scenario:
+        (vars(scenario)["operations"],) = operations.items()
+        return scenario
+
+    return attach
+
+
 def _arguments(scenario: Scenario) -> dict[str, Any]:
-    return {"draws": getattr(scenario, "draws", {}), "cases": getattr(scenario, "cases", None)}
+    attached = {name: getattr(scenario, name, None) for name in ("cases", "operations")}
+    return {"draws": getattr(scenario, "draws", {}), **attached}
 
 
 def _origin(scenario: Scenario) -> tuple[str, str]:

@@ -105,7 +105,7 @@ def opened_target(path: str, app: str | None) -> Iterator["Source"]:
     from conformance.spec import loading
     from conformance.transport.hosting import load_app
 
-    source = loading.read(path, optional=() if app is None else ("base_url",))
+    source = loading.read(path, optional=() if app is None else loading.ADDRESSES)
     with addressed(source, None if app is None else load_app(app)) as source:
         yield source
 

@@ -110,7 +110,7 @@ def run(target: str | None, app: str | None, workers: int | None, tx: tuple[str,
         options = Options(**chosen) if app is None else Options(**chosen).anchored()
 
         def plan(stack: ExitStack) -> "Plan":
-            source = loading.read(target or "", optional=("base_url",) if app is not None else ())
+            source = loading.read(target or "", optional=loading.ADDRESSES if app is not None else ())
             if app is None:
                 return standard_plan(source, options)
             from conformance.transport.hosting import load_app

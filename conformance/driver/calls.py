@@ -53,12 +53,16 @@ class Call:
     """The body is not the declared one, so what it makes may lack the marker."""
     purpose: Purpose = Purpose.TRIAL
     edit: Edit | None = None
+    version: Any = None
 
     def with_headers(self, headers: Mapping[str, str]) -> Call:
         return replace(self, request=self.request.with_headers(headers))
 
     def with_content(self, content: bytes, media_type: str) -> Call:
         return replace(self, request=self.request.with_content(content, media_type), mangled=True)
+
+    def at(self, replica: int) -> Call:
+        return replace(self, request=replace(self.request, replica=replica))
 
     def with_body_of(self, other: Call) -> Call:
         same = {"json": other.request.json, "form": other.request.form, "query": other.request.query}
@@ -94,9 +98,9 @@ class Calls:
         rules, creates = self._contract.idempotency, operation.effect is Effect.CREATES
         template = operation.template.replacing(replacing) if replacing else operation.template
         if key is NEW_KEY:
-            key = new_key(rules) if creates or operation.key_carrier else None
+            key = new_key(rules) if operation.key_carrier or template.uses("key") else None
         named = {**self._named, **thing.parents, "marker": thing.marker, "id": thing.id}
-        named["key"] = key if creates else thing.marker
+        named["key"] = key if creates else key or thing.marker
         drawn = edit.drawn if edit and not replacing else thing.parameters.drawn(template)
         request = Request.of(template, named, drawn)
         if key is not None and operation.key_carrier:
@@ -113,6 +117,7 @@ class Calls:
             key,
             mangled=replacing is not None,
             edit=edit,
+            version=version,
         )
 
     def create(
@@ -144,6 +149,17 @@ class Calls:
     def redeploy(self, thing: ObjectHandle) -> Call:
         return self.build("redeploy", thing)
 
+    def anew(self, call: Call) -> Call:
+        """The same write to an object as a new operation, under a new key if it takes one."""
+        if call.thing is None or call.idempotency_key is None:
+            return call
+        if carrier := self.operations[call.name].key_carrier:
+            key = new_key(self._contract.idempotency)
+            request = call.request.carrying(carrier, spelled_key(key, self._contract.idempotency))
+            return replace(call, request=request, idempotency_key=key)
+        again = self.build(call.name, call.thing, edit=call.edit)
+        return self.conditional(again, call.version).at(call.request.replica)
+
     def list(self, parameters: Parameters, parents: Mapping[str, Any] | None = None) -> Call:
         """The first page."""
         return self.on_collection("list", parameters, parents)
@@ -163,4 +179,5 @@ class Calls:
     def conditional(self, call: Call, version: Any) -> Call:
         if version is None or self._contract.versions is None:
             return call
-        return replace(call, request=call.request.carrying(self._contract.versions.send, version))
+        request = call.request.carrying(self._contract.versions.send, version)
+        return replace(call, request=request, version=version)

@@ -29,5 +29,23 @@ class Capabilities:
     """The drawn values of an update that a read shows."""
     completed_key: str | None = None
     """The error key that says "already done", where it is unpublished."""
+    effects: dict[str, float] = field(default_factory=dict)
+    """By action whose `effect` was seen to change: how long that took to show."""
+    traces: dict[str, list[int]] = field(default_factory=dict)
+    """By write: how many items it adds to each of the resource's `effects`."""
+    trace_lag: float = 0
+    filtered: list[str] = field(default_factory=list)
+    """The further lists, by setting, that hold nothing but the items about one object."""
+    replicas: list[int] = field(default_factory=list)
+    """Those that were seen to share the objects of base_url, counted from 1."""
+    reuses_ids: bool = False
+    deletes_freely: bool = False
+    """A deleted object is seen to go and its id is not given out again, so a late write can harm nobody."""
+    merges: bool = False
+    """Each member of an update was seen to be accepted alone, and to leave the others."""
+    served: dict[str, list[str]] = field(default_factory=dict)
+    """By write: its drawn values that an environment shows."""
+    sharers: list[str] = field(default_factory=list)
+    """The other callers who see the owner's objects."""
     proofs: dict[str, tuple[str, int, str | None]] = field(default_factory=dict)
     """By caller: a request by its name, and the status and error key that only working credentials get."""

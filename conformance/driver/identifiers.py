@@ -17,6 +17,7 @@ RUN_ID = re.compile(r"cf[0-9a-z]{6}")
 # The worker number under which a sweep makes up markers.
 SWEEPER = 36**2 - 1
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_COUNTER = re.compile(r"\D*(\d{1,30})")
 _RANDOM = random.SystemRandom()
 
 
@@ -65,6 +66,16 @@ def spelled_key(key: str, rules: Idempotency) -> str:
     if rules.key_format != "quoted" or not key:
         return key
     return '"' + key.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def is_counter(made: str | int) -> bool:
+    return _COUNTER.fullmatch(str(made)) is not None
+
+
+def goes_back(deleted: str | int, successor: str | int) -> bool:
+    """Whether the next id is the one that was freed, or a little before it. Random numbers fall further."""
+    old, new = (_COUNTER.fullmatch(str(each)) for each in (deleted, successor))
+    return deleted == successor or bool(old and new and 0 <= int(old[1]) - int(new[1]) < 1000)
 
 
 def absent_like(real: str | int, marker: str) -> str | int:

@@ -57,7 +57,8 @@ class Likeness:
         sent = frozenset(pair for path, _ in values for pair in pairwise(path))
         listing, versions, deployment = resource.listing, contract.versions, contract.deployment
         ids = [field_names(each)[-1:] for each in (resource.id, listing and listing.id) if each]
-        selectors = [resource.id, resource.ready, resource.gone, resource.secret, *resource.replayed]
+        selectors = [resource.id, resource.ready, resource.gone, *resource.secrets, *resource.replayed]
+        selectors += [action.effect for action in resource.actions.values()]
         selectors += [listing.items if listing else None, versions.read if versions else None]
         selectors += [deployment.status, deployment.failures, "environment"] if deployment else []
         return cls(

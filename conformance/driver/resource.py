@@ -33,7 +33,7 @@ _Value = TypeVar("_Value")
 
 class ListRefused(NoEvidence):
     def __init__(self, response: Response) -> None:
-        super().__init__(f"a set-up step failed: {response.actor}'s list got {response}")
+        super().__init__(f"a set-up step failed: {response.actor}'s {response.operation} got {response}")
         self.response = response
 
 
@@ -74,6 +74,8 @@ class ResourceDriver:
         if call.effect.writes:
             self.trail.saw_write(response := send(0)[0])
             return response
+        if not how.waits_out_lag:
+            return send(0)[0]
         visible, created_at_once = self.capabilities.visible, not self.resource.ready
         if call.thing and not self.trail.would_tell(call, actor, visible, of_create=created_at_once):
             self._await_writes(call.thing.marker)
@@ -161,7 +163,7 @@ class ResourceDriver:
         for each in tries[:-1]:
             self._record(read(each, superseded=True))
         response = read(tries[-1], superseded=False)
-        if (age := self._trailed_by(response)) is not None:
+        if (age := self._trailed_by(response) if how.waits_out_lag else None) is not None:
             response = read(tries[-1], superseded=age < patience, stale=True)
         self._record(response)
         return response, age
@@ -177,8 +179,9 @@ class ResourceDriver:
 
     def _record(self, response: Response) -> None:
         exchange = response.exchange
-        if response.call.marker and response.ok and (secret := exchange.select_text(self.resource.secret)):
-            self.driver.redactor.add_issued(secret)
+        for selector in self.resource.secrets if response.effect.writes and response.ok else ():
+            if secret := exchange.select_text(selector):
+                self.driver.redactor.add_issued(secret)
         if response.purpose is Purpose.PAGE and response.ok and len(exchange.content) > MAX_KEPT_PAGE_BYTES:
             bodiless = replace(exchange, content=b"", note="the page was too long to keep")
             response = Response(
@@ -231,16 +234,16 @@ class ResourceDriver:
             self.capabilities.list_totals,
         )
 
-    def fetch_page(self, actor: Actor, request: Request) -> Exchange:
-        response = self.send(Call("list", request, Effect.LISTS, purpose=Purpose.PAGE), actor)
+    def fetch_page(self, actor: Actor, request: Request, name: str = "list") -> Exchange:
+        response = self.send(Call(name, request, Effect.LISTS, purpose=Purpose.PAGE), actor)
         if not response.ok:
             raise ListRefused(response)
         return response.exchange
 
-    def reading_of(self, scan: listing.Scan, marker: str, actor: Actor) -> Response:
+    def reading_of(self, scan: listing.Scan, marker: str, actor: Actor, name: str = "list") -> Response:
         """A scan as evidence about one marker."""
         call = Call(
-            "list", Request("GET", ""), Effect.LISTS, thing=ObjectHandle("", self.parameters(marker=marker))
+            name, Request("GET", ""), Effect.LISTS, thing=ObjectHandle("", self.parameters(marker=marker))
         )
         return Response(
             scan.excerpt(marker), replace(call, purpose=Purpose.PAGE), actor, self.target, self.name

@@ -8,7 +8,7 @@ from conformance.errors import NoEvidence
 from conformance.history import outcomes
 from conformance.history.lazy import lazy
 from conformance.history.messages import Exchange
-from conformance.history.records import Actor, ControlState, Purpose, Record, RequestOutcome, Symptom, Turn
+from conformance.history.records import Actor, ControlState, Record, RequestOutcome, Symptom, Turn
 from conformance.spec.contract import RefusalName
 from conformance.spec.target import Target
 
@@ -34,7 +34,7 @@ class Response(Record):
         contract, status = target.contract, exchange.status
         outcome = outcomes.outcome_of(exchange, contract, own=own)
         doubtful = throttled = False
-        if status and outcome is not RequestOutcome.ACCEPTED and call.purpose is not Purpose.STAGED:
+        if status and outcome is not RequestOutcome.ACCEPTED and not call.purpose.foresees_failure:
             throttled = outcomes.is_throttled(exchange, contract)
             rejected = not actor.altered and outcomes.is_unauthorized(exchange, contract)
             caused = any(outcomes.is_caused_by(state, exchange, contract) for state in controls)

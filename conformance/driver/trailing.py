@@ -35,6 +35,8 @@ class _Written:
     """The last accepted update and any that may have come after it, with when each ended."""
     aimed_at: set[str] = field(default_factory=set)
     """The ids that any of them named."""
+    keys: set[str] = field(default_factory=set)
+    """The idempotency keys of its updates."""
 
 
 class Trail:
@@ -138,8 +140,10 @@ class Trail:
 def _note_change(written: _Written, write: Response, now: float) -> None:
     call: Call = write.call
     if call.effect is Effect.UPDATES and call.edit and not call.mangled:
-        # Another caller's write may be accepted and ignored, so as to give nothing away.
-        if write.ok and write.actor.name in ("owner", "peer") and not write.actor.altered:
+        # A repeat may be accepted and ignored. So may another caller's write, so as to give nothing away.
+        repeat = call.idempotency_key in written.keys
+        written.keys.update(filter(None, [call.idempotency_key]))
+        if write.ok and write.actor.name in ("owner", "peer") and not (write.actor.altered or repeat):
             overlapping = [each for each in written.edits if each[1] > write.exchange.sent]
             written.edits, written.proven = [(call.edit, now), *overlapping], now
         elif written.edits:

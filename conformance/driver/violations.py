@@ -9,11 +9,14 @@ class Violation(AssertionError):
     """A promise was broken. Without `shown`, the evidence is the whole example.
 
     A `certain` violation is one that no network could have caused, such as two objects from one key.
+    `steps` says in words what each record of `shown` was, for a timeline.
     """
 
-    def __init__(self, summary: str, shown: Sequence[Record] = (), *, certain: bool = False) -> None:
+    def __init__(
+        self, summary: str, shown: Sequence[Record] = (), *, certain: bool = False, steps: Sequence[str] = ()
+    ) -> None:
         super().__init__(summary)
-        self.shown, self.certain = shown, certain
+        self.shown, self.certain, self.steps = shown, certain, steps
 
 
 class Unaffected(Violation):

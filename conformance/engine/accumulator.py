@@ -35,13 +35,14 @@ class Accumulator:
     """It keeps no history of a passing example, so memory does not grow with their number."""
 
     def __init__(
-        self, workload: Workload, cases: Sequence[Example], examples: int, stopped: str | None = None
+        self, workload: Workload, cases: Sequence[Example], turns: Sequence[int], stopped: str | None = None
     ) -> None:
-        self.workload, self.cases, self.examples = workload, cases, examples
+        """`turns` has, for each example, the position of its case."""
+        self.workload, self.cases, self.turns, self.examples = workload, cases, turns, len(turns)
         self.failure: FailedExample | None = None
         self._shrunk: Finding | None = None
         self._stopped = stopped
-        self._unfinished = examples
+        self._unfinished = len(turns)
         self._passed: set[int] = set()
         self._open: dict[int, Attempt] = {}
         self._findings: dict[int, Finding] = {}

@@ -169,7 +169,9 @@ class Attempts:
     def _convict(self, api: Api, violation: Violation, values: Example, attempt: Attempt) -> None:
         attempt.ending = Ending.UNAFFECTED if isinstance(violation, Unaffected) else Ending.VIOLATED
         attempt.certain, records = violation.certain, violation.shown or api.scope.history.evidence()
-        attempt.finding = self._finding(api, str(violation), records, values, api.scope.story)
+        attempt.finding = self._finding(
+            api, str(violation), records, values, api.scope.story, violation.steps
+        )
 
     def _lost_credentials(self, api: Api, attempt: Attempt, *, thorough: bool) -> bool:
         """Whether a caller's credentials have failed, or may have. The attempt then says so."""
@@ -303,10 +305,13 @@ class Attempts:
         records: Sequence[Record],
         example: Example | None = None,
         story: Sequence[str] = (),
+        steps: Sequence[str] = (),
     ) -> Finding:
         self._presenter.learn_secrets(list(api.scope.history))
         both_sides = [side for record in records for side in (record, *(api.arrivals(record) or ()))]
-        return self._presenter.finding(summary, both_sides, example, story)
+        return self._presenter.finding(
+            summary, both_sides, example, story, dict(zip(records, steps, strict=False))
+        )
 
 
 def lacking(evidence: Evidence) -> str:

@@ -43,7 +43,7 @@ def doubts_in(api: Api) -> Doubts:
         return doubts
     counted = set(api.scope.history.in_play())
     for record in suspects:
-        if record.purpose in (Purpose.UPKEEP, Purpose.STAGED) or record not in counted:
+        if record.purpose is Purpose.UPKEEP or record.purpose.foresees_failure or record not in counted:
             continue
         if record.in_doubt and not record.raced:
             doubts.unresolved.append(record)
@@ -104,7 +104,7 @@ def rejected_caller(api: Api, *, thorough: bool) -> str | None:
         each.actor.name: each
         for each in api.scope.history
         if isinstance(each, Response)
-        and not (each.ok or each.superseded or each.actor.altered or each.purpose is Purpose.STAGED)
+        and not (each.ok or each.superseded or each.actor.altered or each.purpose.foresees_failure)
         and (each.unauthorized or (thorough and each.status in _TURNED_AWAY))
     }
     mark = api.scope.history.mark()

@@ -16,7 +16,8 @@ def learn_issued(record: Record, driver: Driver) -> list[str]:
     if not record.accepted:
         return []
     candidates = [resources[record.resource]] if record.resource in resources else resources.values()
-    declared = [secret for each in candidates if (secret := exchange.select_text(each.secret))]
+    selectors = (selector for each in candidates for selector in each.secrets)
+    declared = list(filter(None, map(exchange.select_text, selectors)))
     for secret in declared:
         redactor.add_issued(secret, encoded=True)
         # If the request chose it, so does the next one, whose answer may never be seen.

@@ -29,6 +29,8 @@ class Task:
     subject: str
     settled: Result | None = None
     """The result, where it is known without sending anything."""
+    offers: tuple[str, ...] = ()
+    """The optional settings for want of which alone it is inapplicable."""
 
     @property
     def name(self) -> str:
@@ -47,8 +49,8 @@ class Task:
         }
         return Result(id=requirement.id, subject=self.subject, outcome=outcome, **about, **details)
 
-    def examples(self, cases: int, depth: str) -> int:
-        weight = self.requirement.weight
+    def examples(self, cases: int, depth: str, share: float = 1) -> int:
+        weight = self.requirement.weight * share
         if not (weight and cases):
             return cases
         # A round of cases is a switch of the whole target, too slow to repeat.
@@ -120,24 +122,24 @@ class Plan:
                 WHOLE_TARGET if requirement.whole_target else resource,
             )
             obstacle = next(self._obstacles(requirement, resource), None)
-            yield replace(task, settled=task.result(**obstacle)) if obstacle else task
+            offers = obstacle.pop("offers", ()) if obstacle else ()
+            yield replace(task, settled=task.result(**obstacle), offers=offers) if obstacle else task
 
     def _obstacles(self, requirement: Requirement, resource: str) -> Iterator[dict[str, Any]]:
         """Why it cannot be tried, the weightiest reason first."""
         target, area = self.target, requirement.area
         skips = [reason for name, reason in target.skip.items() if requirement.is_named(name)]
-        if area in PROMISED_AREAS and not requirement.is_demanded(self.options):
+        self_made = requirement.promised_by and requirement.promised_by(target.resources[resource])
+        if area in PROMISED_AREAS and not (self_made or requirement.is_demanded(self.options)):
             if not target.promises(area):
                 yield {"outcome": "inapplicable", "reason": f"the contract does not promise {area}"}
             if not requirement.whole_target and not target.promises(area, resource):
                 yield {"outcome": "inapplicable", "reason": f"the resource does not promise {area}"}
         subject = Subject(target, resource, area, self.options)
         lacks = [lack for need in requirement.needs if (lack := need.lack(subject))]
-        yield from (
-            {"outcome": lack.outcome, "reason": lack.reason}
-            for lack in lacks
-            if lack.outcome == "inapplicable"
-        )
+        if idle := [lack for lack in lacks if lack.outcome == "inapplicable"]:
+            offers = tuple(lack.offer for lack in idle) if all(lack.offer for lack in idle) else ()
+            yield {"outcome": "inapplicable", "reason": idle[0].reason, "offers": offers}
         yield from ({"outcome": "skipped", "reason": reason} for reason in skips)
         if requirement.controls and self.options.no_controls:
             reason = "controls are switched off for this run"

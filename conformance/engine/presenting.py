@@ -60,6 +60,7 @@ class Presenter:
         records: Sequence[Record],
         example: Mapping[str, Any] | None = None,
         story: Sequence[str] = (),
+        steps: Mapping[Record, str] | None = None,
     ) -> Finding:
         ordered = sorted(dict.fromkeys(records), key=lambda record: record.exchange.sent)
         if len(ordered) > MAX_EXCHANGES:
@@ -74,7 +75,10 @@ class Presenter:
             },
             story=[self.text(step) for step in story],
             exchanges=[
-                ShownExchange(**self._fields(each, ordered[0].exchange.sent, MAX_RESPONSE_TEXT))
+                ShownExchange(
+                    **self._fields(each, ordered[0].exchange.sent, MAX_RESPONSE_TEXT),
+                    step=self.text((steps or {}).get(each, "")),
+                )
                 for each in ordered
             ],
         )

@@ -105,10 +105,9 @@ class Runner:
 
     def _open(self, workload: Workload) -> Accumulator:
         try:
-            cases = workloads.cases_of(workload, self._run)
-            accumulator = Accumulator(workload, cases, workload.lead.examples(len(cases), self._depth))
+            accumulator = Accumulator(workload, *workloads.schedule(workload, self._run))
         except Exception as error:
-            accumulator = Accumulator(workload, [], 0, self._presenter.text(endings.why_unfinished(error)))
+            accumulator = Accumulator(workload, [], [], self._presenter.text(endings.why_unfinished(error)))
         self._accumulators |= dict.fromkeys(workload.tasks, accumulator)
         return accumulator
 
@@ -169,7 +168,7 @@ class Runner:
         opened = [self._open(workload) for workload in workloads.workloads(tasks, self._run)]
         by_case: dict[str, list[Job]] = {}
         for job in (job for accumulator in opened for job in _jobs(accumulator)):
-            by_case.setdefault(str(job.accumulator.cases[job.case]), []).append(job)
+            by_case.setdefault(_switching(job), []).append(job)
         for jobs in by_case.values():
             self._in_step(jobs)
         for accumulator in opened:
@@ -226,9 +225,13 @@ class Runner:
 
 
 def _jobs(accumulator: Accumulator) -> list[Job]:
-    return [
-        Job(accumulator, number % len(accumulator.cases), number) for number in range(accumulator.examples)
-    ]
+    return [Job(accumulator, case, number) for number, case in enumerate(accumulator.turns)]
+
+
+def _switching(job: Job) -> str:
+    """Examples that agree in this take the same controls."""
+    case, operations = job.accumulator.cases[job.case], job.accumulator.workload.lead.requirement.operations
+    return str({name: each for name, each in case.items() if not operations or name != operations[0]})
 
 
 def _is_unaffected(accumulator: Accumulator) -> bool:

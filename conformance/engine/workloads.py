@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable
+from itertools import chain, repeat, zip_longest
 
 from conformance.authoring.context import RunContext
 from conformance.engine.attempts import Workload
@@ -9,6 +10,8 @@ from conformance.engine.drawing import Example
 from conformance.engine.plan import Task
 
 QUICK_CASES = 3
+# Of a requirement's examples on its first operation, the share that each further one gets.
+FURTHER_OPERATIONS = 0.5
 
 
 def resource_of(task: Task, run: RunContext) -> str:
@@ -41,15 +44,37 @@ def workloads(tasks: Iterable[Task], run: RunContext) -> list[Workload]:
     return [Workload(tuple(group), resource_of(group[0], run)) for group in groups.values()]
 
 
-def cases_of(workload: Workload, run: RunContext) -> list[Example]:
-    task = workload.lead
-    if task.requirement.cases is None:
-        return [{}]
-    name, make = task.requirement.cases
+def schedule(workload: Workload, run: RunContext) -> tuple[list[Example], list[int]]:
+    """The cases, and for each example the position of its own."""
+    cases: list[Example] = []
+    turns: list[list[int]] = []
+    for group in _cases_by_operation(workload, run):
+        share = FURTHER_OPERATIONS if cases else 1
+        examples = workload.lead.examples(len(group), run.options.depth, share)
+        turns.append([len(cases) + number % len(group) for number in range(examples)])
+        cases += group
+    return cases, [case for round in zip_longest(*turns) for case in round if case is not None]
+
+
+def _cases_by_operation(workload: Workload, run: RunContext) -> list[list[Example]]:
+    task, requirement = workload.lead, workload.lead.requirement
+    if not (requirement.cases or requirement.operations):
+        return [[{}]]
+    groups: list[list[Example]] = [[{}]]
     with run.scope() as scope:
-        cases: list[Example] = [{name: case} for case in make(task.suite.api(scope, workload.resource))]
+        api = task.suite.api(scope, workload.resource)
+        if requirement.operations:
+            name, operations = requirement.operations
+            groups = [[{name: each}] for each in operations(api)]
+        if requirement.cases:
+            name, make = requirement.cases
+            groups = [[{**given, name: case} for case in make(api, *given.values())] for (given,) in groups]
     wanted = QUICK_CASES * len(workload.tasks)
-    if run.options.depth == "quick" and task.requirement.weight and len(cases) > wanted:
-        # Each requirement takes other cases, so that together they still meet most kinds of refusal.
-        return random.Random(f"{run.options.seed} {task.name}").sample(cases, wanted)
-    return cases
+    if run.options.depth != "quick" or not requirement.weight:
+        return groups
+    # Each requirement takes other cases, so that together they still meet most kinds of refusal.
+    sample = random.Random(f"{run.options.seed} {task.name}").sample
+    sizes = chain([wanted], repeat(1))
+    return [
+        sample(each, size) if len(each) > size else each for each, size in zip(groups, sizes, strict=False)
+    ]

@@ -11,7 +11,7 @@ from conformance.history import bodies
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.lazy import lazy
 from conformance.spec.contract import Carrier, as_list
-from conformance.spec.operations import Action, Operation
+from conformance.spec.operations import Operation, RequestOrCommand
 from conformance.spec.placeholders import Location, fill_text, map_strings
 from conformance.spec.selectors import select
 
@@ -32,11 +32,13 @@ class Request:
     json: Any = None
     form: Pairs | None = None
     content: bytes | None = None
+    replica: int = 0
+    """Where a path goes: 0 is base_url, and the target's replicas follow."""
 
     @classmethod
     def of(
         cls,
-        operation: Operation | Action,
+        operation: Operation | RequestOrCommand,
         named: Mapping[str, Any],
         drawn: Mapping[tuple[Location, int], Any] | None = None,
     ) -> "Request":

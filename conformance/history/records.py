@@ -29,6 +29,8 @@ class Purpose(Enum):
     """A requirement sent it, and the contract holds of its response."""
     EXEMPT = auto()
     """A requirement sent it to an endpoint that is outside the contract."""
+    RISKED = auto()
+    """A requirement sent it expecting that it may fail in any way, and deals with whatever comes."""
     PAGE = auto()
     """One page of a list that is being read through."""
     UPKEEP = auto()
@@ -37,6 +39,11 @@ class Purpose(Enum):
     """One of the suite's own proxies decided its response."""
     ARRIVAL = auto()
     """A request as it arrived behind a gateway."""
+
+    @property
+    def foresees_failure(self) -> bool:
+        """Whether a lost response or a server error is part of the plan, and so no disturbance."""
+        return self in (Purpose.RISKED, Purpose.STAGED, Purpose.ARRIVAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +127,7 @@ class Record:
     @property
     def unanswered(self) -> bool:
         """Whether its outcome is unknown against the suite's will."""
-        planned = self.exchange.delivery.forgoes_response or self.purpose in (Purpose.STAGED, Purpose.ARRIVAL)
+        planned = self.exchange.delivery.forgoes_response or self.purpose.foresees_failure
         redirected = 300 <= self.exchange.status < 400
         return self.outcome is RequestOutcome.UNKNOWN and not (planned or redirected or self.superseded)
 

@@ -22,7 +22,7 @@ class Novelty(Enum):
 
 def is_keyed(resource: ResourceDriver, call: Call) -> bool:
     """Whether the contract promises that sending it twice makes one object."""
-    return bool(call.idempotency_key) and resource.target.promises("idempotency", resource.name)
+    return bool(call.idempotency_key) and resource.target.promises_key(resource.name)
 
 
 def marker_placing(resource: ResourceDriver, call: Call, marker: str) -> tuple[bool, set[str]]:

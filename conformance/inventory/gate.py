@@ -3,6 +3,7 @@
 from conformance.driver.calls import Call
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
+from conformance.errors import NotOurs
 from conformance.history.records import Actor
 from conformance.inventory.create_gate import CreateGate
 from conformance.inventory.holdings import Holdings
@@ -28,6 +29,9 @@ class Gate:
     ) -> Response:
         """Raises NotOurs, without sending, for a write that might reach anyone else's object."""
         resource.pause()
+        replica = call.request.replica
+        if call.effect.writes and replica and replica not in resource.capabilities.replicas:
+            raise NotOurs(f"nothing shows that replicas.{replica - 1} is the same deployment")
         if call.marker:
             return self._creates.send(resource, call, actor, credentials, how)
         if call.thing is None:

@@ -94,7 +94,10 @@ class Holdings:
         if found is None or response.actor != Actor(found[1].maker):
             return
         claim, held = found
-        if held.standing is Standing.OURS:
+        if held.reserved:
+            if held.standing is Standing.FORMER and resource.is_gone(response):
+                held.standing = Standing.DELETED
+        elif held.standing is Standing.OURS:
             if resource.is_gone(response):
                 held.standing = Standing.FORMER
             elif response.ok and held.marked and claim.marker.lower() not in response.exchange.text.lower():
@@ -151,6 +154,7 @@ class Holdings:
         for claim in self.claims:
             resource = self._cleaner(claim, History())
             for held in claim.remaining if resource.has("read") or resource.has("list") else ():
+                held.reserved &= claim.marker in str(held.id)
                 if held.standing is Standing.OURS:
                     held.standing = Standing.FORMER
 
@@ -181,9 +185,11 @@ class Holdings:
         for claim in self.claims:
             cleanup.delete_known(self._cleaner(claim, history), claim)
 
-    def discard(self, resource: str, marker: str, history: History) -> None:
+    def discard(
+        self, resource: str, marker: str, history: History, parents: Mapping[str, Any] | None = None
+    ) -> None:
         """Delete now what is known by id under one marker."""
-        claim = self.claim(resource, marker)
+        claim = self.claim(resource, marker, parents)
         cleanup.delete_known(self._cleaner(claim, history), claim)
 
     def release(self, history: History, claims: Iterable[Claim] | None = None) -> None:

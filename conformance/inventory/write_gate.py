@@ -35,13 +35,18 @@ class WriteGate:
         how: Sending,
     ) -> Response:
         found = self._holdings.find(resource.name, thing)
+        if found and found[1].reserved:
+            return self._write_to_reserved(
+                call, *found, partial(resource.send, call, actor, credentials, how)
+            )
         if call.effect not in _MAY_REMOVE and found and found[1].standing.may_remain:
             how = replace(how, repeatable=True)
         elif not ownership.names_itself(resource, thing):
             # By a later try, the id may be someone else's.
             how = replace(how, waits_out_outage=False)
         send = partial(resource.send, call, actor, credentials, how)
-        if found and thing.absent and found[1].standing is Standing.FORMER:
+        repeatable_delete = call.effect is Effect.DELETES and call.idempotency_key
+        if found and (thing.absent or repeatable_delete) and found[1].standing is Standing.FORMER:
             cleanup.confirm(resource, *found)
         if found and found[1].standing.may_remain:
             self.require_ours(resource, thing)
@@ -50,6 +55,28 @@ class WriteGate:
         if call.effect is Effect.DELETES:
             return send()
         return self._write_to_vacancy(resource, thing, actor, send)
+
+    def reserve(self, resource: ResourceDriver, thing: ObjectHandle) -> None:
+        """Let writes to an object overlap its delete, or follow it. Raises NotOurs unless that is safe."""
+        if not resource.capabilities.deletes_freely:
+            raise NotOurs("the id of a deleted object may be given to another")
+        self.require_ours(resource, thing)
+        if (found := self._holdings.find(resource.name, thing)) and found[1].standing.may_remain:
+            found[1].reserved, found[1].edited = True, False
+
+    def _write_to_reserved(
+        self, call: Call, claim: Claim, held: Held, send: Callable[[], Response]
+    ) -> Response:
+        """Any other write may bring the object back, so after one it is left for the clean-up to delete."""
+        with self._holdings.lock:
+            gone, held.edited = not held.standing.may_remain, held.edited or call.effect is not Effect.DELETES
+            if held.edited:
+                held.standing = Standing.OURS
+            elif not gone:
+                held.standing = Standing.FORMER
+            if held.edited and gone:
+                self._inventory.record(claim, ahead=True)
+        return send()
 
     def _write_to_own(
         self, resource: ResourceDriver, call: Call, claim: Claim, held: Held, send: Callable[[], Response]

@@ -73,6 +73,7 @@ class TargetFile:
         # A fixture may have set variables. A worker on another machine has only what it was sent.
         path = Path(item.config.invocation_params.dir, source.path)
         if (self.unresolved or fixtures.of_project(item)) and path.is_file():
-            source = loading.read(path, optional=() if app is None and base_url is None else ("base_url",))
+            unneeded = loading.ADDRESSES if app is not None else ("base_url",) * (base_url is not None)
+            source = loading.read(path, optional=unneeded)
         with addressed(source, app, base_url) as source:
             yield source

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from conformance.reference import alibaba, management
 from conformance.reference.core.database import Database
 from conformance.reference.core.front import Front
-from conformance.reference.core.server import Part, Server
+from conformance.reference.core.server import Cluster, Part
 from conformance.reference.core.startup import SetupError
 from conformance.reference.core.target import TargetFile
 from conformance.reference.faults import FAULTS
@@ -23,15 +23,23 @@ CONTRACTS = {"apinizer": management.PARTS, "alibaba": alibaba.PARTS, "ietf": iet
 class App:
     """The ASGI app. Use it from one event loop."""
 
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    def __init__(self, cluster: Cluster) -> None:
+        self.server = cluster.replicas[0]
+        self.replica_port: int | None = None
+        """What arrives on this port goes to the second replica."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.server.part(Front).router(scope, receive, send)
+        port = (scope.get("server") or ("", 0))[1]
+        server = self.server.cluster.replicas[1] if port and port == self.replica_port else self.server
+        await server.part(Front).router(scope, receive, send)
 
-    def render_target(self, base_url: str, *, signature: str = "v3", openapi: bool = False) -> str:
+    def render_target(
+        self, base_url: str, *replicas: str, signature: str = "v3", openapi: bool = False
+    ) -> str:
         """A target file that reaches this server at `base_url`. It holds the tokens."""
-        return self.server.part(TargetFile).render(base_url, signature=signature, openapi=openapi)
+        return self.server.part(TargetFile).render(
+            base_url, list(replicas), signature=signature, openapi=openapi
+        )
 
     def close(self) -> None:
         self.server.db.close()
@@ -53,7 +61,7 @@ def build_app(
         *_choose("variant", variants, VARIANTS, contract),
     ]
     parts = combine(CONTRACTS[contract], replacements)
-    return App(Server(Database(db, contract), parts, latency=latency_ms / 1000))
+    return App(Cluster(Database(db, contract), parts, latency=latency_ms / 1000))
 
 
 def catalogue(contract: str) -> str:

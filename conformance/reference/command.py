@@ -1,10 +1,11 @@
 """The `serve` command."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 
+LOOPBACK = "127.0.0.1"
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -20,9 +21,14 @@ class CannotServe(click.ClickException):
     show_default=True,
     help="The contract to keep.",
 )
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--host", default=LOOPBACK, show_default=True, help="The address to listen on.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 takes any free port."
+)
+@click.option(
+    "--replica-port",
+    type=click.IntRange(0, 65535),
+    help="Serve a second replica there. With --write-target on loopback and no --db, a free port is taken.",
 )
 @click.option("--db", type=FILE, help="Keep state in this SQLite file instead of in memory.")
 @click.option("--fault", "faults", multiple=True, metavar="NAME", help="Plant a fault (repeatable).")
@@ -45,6 +51,7 @@ def serve(
     contract: str,
     host: str,
     port: int,
+    replica_port: int | None,
     db: Path | None,
     faults: tuple[str, ...],
     variants: tuple[str, ...],
@@ -67,14 +74,19 @@ def serve(
         if db and write_target and db.resolve() == write_target.resolve():
             raise SetupError("--db and --write-target name the same file.")
         app = build_app(contract, db=db, faults=faults, variants=variants, latency_ms=latency)
-        with closing(app), serving.listen(host, port) as listener:
+        # A target file for a database must stay true from one start to the next, as a free port does not.
+        if replica_port is None and write_target and not db and host == LOOPBACK:
+            replica_port = 0
+        with closing(app), ExitStack() as stack:
+            ports = [port] if replica_port is None else [port, replica_port]
+            listeners = [stack.enter_context(serving.listen(host, each)) for each in ports]
+            app.replica_port = listeners[1].getsockname()[1] if listeners[1:] else None
             if write_target:
-                target = app.render_target(
-                    serving.reachable_url(listener), signature=signature, openapi=openapi
-                )
+                addresses = map(serving.reachable_url, listeners)
+                target = app.render_target(*addresses, signature=signature, openapi=openapi)
                 serving.write_private(write_target, target)
             if exit_with_stdin:
                 serving.exit_with_stdin()
-            serving.run(app, listener, lambda: click.echo(f"Listening on {serving.url(listener)}"))
+            serving.run(app, listeners, lambda: click.echo(f"Listening on {serving.url(listeners[0])}"))
     except SetupError as error:
         raise CannotServe(str(error)) from error

@@ -61,7 +61,7 @@ def exit_with_stdin() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run(app: ASGIApp, listener: socket.socket, announce: Callable[[], None]) -> None:
+def run(app: ASGIApp, listeners: list[socket.socket], announce: Callable[[], None]) -> None:
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -79,4 +79,4 @@ def run(app: ASGIApp, listener: socket.socket, announce: Callable[[], None]) -> 
     config.load()
     with suppress(KeyboardInterrupt):
         announce()
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(config).run(listeners)

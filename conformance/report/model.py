@@ -43,6 +43,8 @@ class ShownExchange(Stored):
     answered_ms: float | None = None
     raced: bool = False
     """Released together with its neighbours that are marked so."""
+    step: str = ""
+    """In a concurrent sequence: what it was, in words."""
     side: Literal["caller", "origin"] = "caller"
     """"origin": as it arrived behind a gateway."""
 

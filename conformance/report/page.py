@@ -1,6 +1,6 @@
 """One self-contained HTML page, with no scripts and nothing to fetch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -52,6 +52,7 @@ class Bar(NamedTuple):
 class Timeline(NamedTuple):
     bars: list[Bar]
     length_ms: float
+    to_scale: bool = True
 
 
 def render(report: Report) -> str:
@@ -136,17 +137,22 @@ def _cell(result: Result, words: str, span: int | None = None) -> Markup:
     return Markup('<td class="{}" title="{}"{}>{}</td>').format(result.outcome, title, colspan, content)
 
 
-def timelines(exchanges: Iterable[ShownExchange]) -> list[Timeline]:
+def timelines(exchanges: Sequence[ShownExchange]) -> list[Timeline]:
+    if steps := [exchange for exchange in exchanges if exchange.step]:
+        # Waits between steps are far longer than the overlaps that matter.
+        moments = sorted({at for each in steps for at in (each.sent_ms, each.answered_ms) if at is not None})
+        return [_timeline(steps, moments.index)._replace(to_scale=False)]
     races = groupby(exchanges, lambda exchange: exchange.raced)
-    return [_timeline(list(race)) for raced, race in races if raced]
+    return [_timeline(list(race), float) for raced, race in races if raced]
 
 
-def _timeline(race: list[ShownExchange]) -> Timeline:
-    start = min(exchange.sent_ms for exchange in race)
-    end = max(max(exchange.sent_ms, exchange.answered_ms or 0) for exchange in race)
-    scale = 100 / (end - start or 1)
+def _timeline(exchanges: list[ShownExchange], place: Callable[[float], float]) -> Timeline:
+    start = min(exchange.sent_ms for exchange in exchanges)
+    end = max(max(exchange.sent_ms, exchange.answered_ms or 0) for exchange in exchanges)
+    scale = 100 / (place(end) - place(start) or 1)
     bars = []
-    for exchange in race:
-        until = end if exchange.answered_ms is None else exchange.answered_ms
-        bars.append(Bar(exchange, (exchange.sent_ms - start) * scale, (until - exchange.sent_ms) * scale))
+    for exchange in exchanges:
+        left = place(exchange.sent_ms)
+        right = place(end if exchange.answered_ms is None else exchange.answered_ms)
+        bars.append(Bar(exchange, (left - place(start)) * scale, (right - left) * scale))
     return Timeline(bars, end - start)

@@ -6,7 +6,7 @@ from typing import Any
 
 from conformance.spec.contract import Carrier
 from conformance.spec.control_kinds import CONTROL_KINDS
-from conformance.spec.operations import SAFE_METHODS, Action, Operation
+from conformance.spec.operations import SAFE_METHODS, Action, NamedAction, Operation
 from conformance.spec.placeholders import DRAWN, Slot, leaves, slots
 from conformance.spec.target import Resource, Switch, Target
 
@@ -31,6 +31,9 @@ def problems(target: Target) -> Iterator[Problem]:
     """Each wrong setting, with what is wrong."""
     if not target.base_url:
         yield "base_url", "this setting is required, unless an app or an address is given for the run"
+    for index, address in enumerate(target.replicas):
+        if address in (target.base_url, *target.replicas[:index]):
+            yield f"replicas.{index}", "this address is given twice; a replica is a further one"
     captured = {"run"}
     for index, step in enumerate(target.setup):
         yield from _action(target, f"setup.{index}", step, captured | set(target.parents))
@@ -108,17 +111,23 @@ def _resource(target: Target, setting: str, resource: Resource, known: set[str])
     known = known | {"marker", *DRAWN}
     for name, operation in resource.operations().items():
         extra = {"create": {"key"}, "list": set()}.get(name, {"id"})
+        keyed = name in resource.keyed or (isinstance(operation, NamedAction) and operation.keyed)
+        if keyed:
+            extra.add("key")
+            yield from _carried(f"{setting}.{name}", operation, target.contract.idempotency.key)
         yield from _placeholders(f"{setting}.{name}.", operation.slots, known | extra)
         addressed = operation.uses("id") or operation.uses("marker")
         harmless = name == "list" or (name.startswith("probes") and operation.method in SAFE_METHODS)
         if name != "create" and not harmless and not addressed:
             yield f"{setting}.{name}", "this must name its object with {id}, or it could touch any other"
-        if name in ("update", "delete", "redeploy") and resource.id and not operation.uses("id"):
+        changes = name in ("update", "delete", "redeploy") or isinstance(operation, NamedAction)
+        if changes and resource.id and not operation.uses("id"):
             in_address = any(s.name == "marker" and s.location[0] != "json" for s in operation.slots)
             if addressed and not in_address:
                 yield f"{setting}.{name}", "this must name its object with {id}, or it could touch any other"
-    for name, changes in (("invalid", resource.invalid), ("variations", resource.variations)):
-        for index, parts in enumerate(changes):
+    yield from _side_doors(target, setting, resource, known)
+    for name, others in (("invalid", resource.invalid), ("variations", resource.variations)):
+        for index, parts in enumerate(others):
             yield from _placeholders(f"{setting}.{name}.{index}.", parts.slots, known | {"key"})
             if not parts.templates:
                 yield f"{setting}.{name}.{index}", "give the json, form, body, query or headers that differs"
@@ -136,12 +145,27 @@ def _resource(target: Target, setting: str, resource: Resource, known: set[str])
             yield f"{setting}.areas", f"the contract does not describe {area}"
 
     contract = target.contract
-    yield from _carried(f"{setting}.create", resource.create, contract.idempotency.key)
     if resource.update and contract.versions:
         yield from _carried(f"{setting}.update", resource.update, contract.versions.send)
-    keyed = contract.idempotency.key or resource.create.uses("key")
-    if "idempotency" in contract.areas and not keyed and "idempotency" in (resource.areas or contract.areas):
+    placed = contract.idempotency.key or any(each.uses("key") for each in resource.operations().values())
+    if "idempotency" in contract.areas and not placed and "idempotency" in (resource.areas or contract.areas):
         yield "contract.idempotency.key", 'say where the key travels, as in { header = "Idempotency-Key" }'
+
+
+def _side_doors(target: Target, setting: str, resource: Resource, known: set[str]) -> Iterator[Problem]:
+    known = known | {"id"}
+    for name in ("effects", "searches", "references"):
+        for index, operation in enumerate(getattr(resource, name)):
+            yield from _placeholders(f"{setting}.{name}.{index}.", operation.slots, known)
+            if name == "references" and not operation.uses("id"):
+                yield f"{setting}.{name}.{index}", "this must mention the hidden object with {id}"
+    if served := resource.served:
+        environments = target.deployment.environments
+        yield from _placeholders(f"{setting}.served.", served.slots, known - set(DRAWN) | {"environment"})
+        if served.uses("environment") and not environments:
+            yield "deployment.environments", f"name the environments, which {setting}.served needs"
+        elif len(environments) > 1 and not served.uses("environment"):
+            yield f"{setting}.served", "there are several environments, so this must hold {environment}"
 
 
 def _carried(setting: str, operation: Operation, carrier: Carrier | None) -> Iterator[Problem]:

@@ -117,6 +117,8 @@ class Idempotency(Table):
     retention_hours: float | None = Field(None, gt=0)
     stores_failures: bool = False
     """A server error is kept as the key's result."""
+    fingerprint: Literal["bytes", "json"] = "bytes"
+    """With "json", the same JSON with other spacing or order of members is a repeat."""
 
     @property
     def characters(self) -> str | None:

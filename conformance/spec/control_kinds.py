@@ -23,6 +23,8 @@ CONTROL_KINDS = {
     "api_disabled": ControlKind(),
     "unavailable": ControlKind(outage=True),
     "slow_writes": ControlKind(),
+    "fail_after_commit": ControlKind(),
+    "access_revoked": ControlKind(),
     "environment_down": ControlKind("environment"),
     "environment_slow": ControlKind("environment"),
     "advance_clock": ControlKind("seconds", one_shot=True, irreversible=True),

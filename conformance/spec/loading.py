@@ -21,6 +21,8 @@ MAX_BYTES = 2 * 1024 * 1024
 MIN_HIDDEN_LENGTH = 6
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})?")
 _TEMPLATED = ("callers", "parents", "headers", "resources", "legacy", "controls", "setup")
+# An app that the suite serves has an address of its own, and no other.
+ADDRESSES = ("base_url", "replicas")
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -83,10 +85,10 @@ class Source:
         return replace(self, document=self.document | {"base_url": base_url})
 
     def hosted_at(self, origin: str) -> "Source":
-        """For an app on loopback: the path of any base_url is kept, and no proxy stands in between."""
+        """For an app on loopback: the path of any base_url is kept, and it has no proxy and no replicas."""
         given = self.document.get("base_url")
         path = re.sub(r"^\w+://[^/]*", "", given.strip()) if isinstance(given, str) and "://" in given else ""
-        document = {name: value for name, value in self.document.items() if name != "proxy"}
+        document = {name: value for name, value in self.document.items() if name not in ("proxy", "replicas")}
         return replace(self, document=document, hosted=True).at(origin + path)
 
 

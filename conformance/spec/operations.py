@@ -1,7 +1,10 @@
 """Operations: the requests and commands that a target file describes."""
 
+import copy
 import re
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import takewhile
+from operator import getitem
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, GetJsonSchemaHandler, JsonValue, field_validator, model_validator
@@ -9,7 +12,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from conformance.spec.contract import HEADER_NAME, Carrier, RefusalName, Table
-from conformance.spec.placeholders import DRAWN, Slot, slots
+from conformance.spec.placeholders import DRAWN, Location, Slot, slots
 from conformance.spec.selectors import ItemSelector, Selector
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -131,6 +134,36 @@ class Operation(_Request):
         return Operation.model_validate(own | parts.templates | {"request": self.request})
 
 
+class UpdateOperation(Operation):
+    merges: bool = False
+    """Members that an update leaves out stay as they are, so each can be sent alone."""
+
+    @cached_property
+    def members(self) -> list[Location]:
+        """The outermost parts of the request that hold different drawn values."""
+        places = list(dict.fromkeys(slot.location for slot in self.drawn if slot.location != ("path",)))
+        shared = len(list(takewhile(lambda steps: len(set(steps)) == 1, zip(*places, strict=False))))
+        members = dict.fromkeys(place[: max(2, shared + 1)] for place in places)
+        return [each for each in members if len(each) > 1 and all(isinstance(step, str) for step in each)]
+
+    def with_only(self, member: Location) -> Operation:
+        """Without the other members. What holds no drawn value stays."""
+        parts = copy.deepcopy({name: part for name, part in self.templates.items() if name != "path"})
+        for *tables, name in (other for other in self.members if other != member):
+            del reduce(getitem, tables, parts)[name]  # type: ignore[arg-type]
+        return Operation.model_validate(parts | {"request": self.request})
+
+
+class NamedAction(Operation):
+    """Something else that can be done to an object, such as a debit."""
+
+    effect: Selector | None = None
+    """In the resource's read: it changes each time the action takes effect."""
+    keyed: bool = True
+    secret: Selector | None = None
+    """Selects a value that the answer shows once."""
+
+
 class ListOperation(Operation):
     items: Selector = "body"
     id: ItemSelector | None = None
@@ -166,23 +199,30 @@ class DeclaredProbe(Operation):
     caller: CallerName = "owner"
 
 
-class Action(_Request):
-    """A request or a command that changes the target's state."""
-
+class RequestOrCommand(_Request):
     command: list[str] | None = Field(None, min_length=1)
-    caller: CallerName | None = None
 
     @model_validator(mode="after")
     def _request_or_command(self) -> Self:
         if bool(self.request) == bool(self.command):
             raise ValueError("give either request or command")
-        if self.caller and not self.path.startswith("/"):
-            raise ValueError("a caller's credentials go only to a path under base_url")
         return self
 
     @cached_property
     def templates(self) -> dict[str, Any]:
         return {"command": self.command} if self.command else super().templates
+
+
+class Action(RequestOrCommand):
+    """A request or a command that changes the target's state."""
+
+    caller: CallerName | None = None
+
+    @model_validator(mode="after")
+    def _credentials_stay_on_target(self) -> Self:
+        if self.caller and not self.path.startswith("/"):
+            raise ValueError("a caller's credentials go only to a path under base_url")
+        return self
 
 
 class SetupStep(Action):

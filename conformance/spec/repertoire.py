@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from conformance.spec.contract import Carrier, Contract
 from conformance.spec.effects import Effect
-from conformance.spec.operations import SAFE_METHODS, Operation
+from conformance.spec.operations import SAFE_METHODS, NamedAction, Operation
 from conformance.spec.target import Resource
 
 _EFFECTS = {
@@ -13,6 +13,7 @@ _EFFECTS = {
     "list": Effect.LISTS,
     "update": Effect.UPDATES,
     "redeploy": Effect.ACTS,
+    "actions": Effect.ACTS,
     "delete": Effect.DELETES,
 }
 
@@ -39,6 +40,11 @@ class ResourceOperation:
         return self.effect not in (Effect.CREATES, Effect.LISTS)
 
     @property
+    def action(self) -> NamedAction | None:
+        """Set for one of the user's own actions, which an object may allow only once."""
+        return self.template if isinstance(self.template, NamedAction) else None
+
+    @property
     def changes_state(self) -> bool:
         """Whether it is one of the resource's own writes."""
         return self.observed_by is not None
@@ -51,10 +57,14 @@ def repertoire(resource: Resource, contract: Contract) -> dict[str, ResourceOper
 
 
 def describe(name: str, template: Operation, resource: Resource, contract: Contract) -> ResourceOperation:
-    effect = _EFFECTS.get(name, Effect.READS if template.method in SAFE_METHODS else Effect.UNDECLARED)
-    rules = contract.idempotency
-    # Any POST may count as a create, and must not be refused merely for lacking a key.
-    keyed = effect is Effect.CREATES or (effect.writes and rules.required and template.method == "POST")
+    unnamed = Effect.READS if template.method in SAFE_METHODS else Effect.UNDECLARED
+    effect, rules = _EFFECTS.get(name.partition(".")[0], unnamed), contract.idempotency
+    if isinstance(template, NamedAction):
+        keyed = template.keyed
+    else:
+        # Any other POST may count as a create, and must not be refused merely for lacking a key.
+        demanded = effect.writes and rules.required and template.method == "POST" and name != "create"
+        keyed = name in resource.keyed or demanded
     versioned = contract.versions if effect in (Effect.UPDATES, Effect.DELETES) else None
     own_write = effect.writes and effect is not Effect.UNDECLARED
     return ResourceOperation(

@@ -2,7 +2,7 @@
 
 import datetime
 import string
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -18,13 +18,17 @@ from conformance.spec.operations import (
     DeclaredProbe,
     Headers,
     ListOperation,
+    NamedAction,
     Operation,
     Parts,
+    RequestOrCommand,
     SetupStep,
+    UpdateOperation,
 )
 from conformance.spec.placeholders import MAX_TEXT_LENGTH
 from conformance.spec.selectors import Selector
 
+MAX_REPLICAS = 16
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Reason = Annotated[str, Field(pattern=r"\S")]
@@ -54,9 +58,20 @@ class Resource(Table):
     """Left out: the id is the marker."""
     read: Operation | None = None
     listing: ListOperation | None = Field(None, alias="list")
-    update: Operation | None = None
+    update: UpdateOperation | None = None
     delete: Operation | None = None
     redeploy: Operation | None = None
+    actions: dict[Name, NamedAction] = {}
+    keyed: list[Literal["create", "update", "delete"]] = ["create"]
+    """Which of these take the idempotency key."""
+    served: RequestOrCommand | None = None
+    """What {environment} really serves of an object."""
+    effects: list[ListOperation] = []
+    """Further lists in which a write leaves traces."""
+    searches: list[ListOperation] = []
+    """Further lists in which the owner finds the object, and the outsider must not."""
+    references: list[Operation] = []
+    """Requests of the outsider that mention {id}."""
     children: list[Operation] = []
     invalid: list[Parts] = []
     variations: list[Parts] = []
@@ -78,12 +93,18 @@ class Resource(Table):
         """Then another marker makes another endpoint, where a used key may start a new operation."""
         return "{marker}" in self.create.path
 
+    @property
+    def secrets(self) -> list[str]:
+        """The selectors of all that it shows once."""
+        return list(filter(None, [self.secret, *(action.secret for action in self.actions.values())]))
+
     def operations(self) -> dict[str, Operation]:
         """Every operation, under the name of its setting."""
         single = {"create": self.create, "read": self.read, "list": self.listing, "update": self.update}
         single |= {"delete": self.delete, "redeploy": self.redeploy}
         return (
             {name: operation for name, operation in single.items() if operation}
+            | {f"actions.{name}": action for name, action in self.actions.items()}
             | {f"children.{index}": child for index, child in enumerate(self.children)}
             | {f"probes.{index}": probe for index, probe in enumerate(self.probes)}
         )
@@ -106,6 +127,8 @@ class Controls(Table):
     api_disabled: Switch | None = None
     unavailable: Switch | None = None
     slow_writes: Switch | None = None
+    fail_after_commit: Switch | None = None
+    access_revoked: Switch | None = None
     environment_down: Switch | None = None
     environment_slow: Switch | None = None
     advance_clock: Action | None = None
@@ -243,6 +266,8 @@ class Target(Exceptions):
     """The release under test, for the report."""
     base_url: Annotated[str, AfterValidator(check_address)] = ""
     """May be left out where the run is given an app or an address."""
+    replicas: list[Annotated[str, AfterValidator(check_address)]] = Field([], max_length=MAX_REPLICAS)
+    """Further addresses of the same deployment."""
     proxy: Annotated[str, AfterValidator(check_address)] | None = None
     openapi: str | None = None
     headers: Headers = {}
@@ -281,6 +306,22 @@ class Target(Exceptions):
         if "owner" not in callers:
             raise ValueError('an owner is required, as in owner = { bearer = "${OWNER_TOKEN}" }')
         return callers
+
+    def keyed_writes(self, name: str) -> list[str]:
+        """The operations of a resource that take the idempotency key."""
+        resource = self.resources[name]
+        chosen = [*resource.keyed, *(f"actions.{n}" for n, each in resource.actions.items() if each.keyed)]
+        return [
+            each
+            for each, operation in resource.operations().items()
+            if each in chosen
+            and (self.contract.idempotency.key or operation.uses("key"))
+            and "idempotency" in (resource.areas or ["idempotency"])
+        ]
+
+    def promises_key(self, resource: str, operation: str = "create") -> bool:
+        """Whether sending this twice with one key is promised to take effect once."""
+        return self.promises("idempotency", resource) and operation in self.keyed_writes(resource)
 
     def promises(self, area: str, resource: str | None = None) -> bool:
         own = self.resources[resource].areas if resource else None

@@ -40,7 +40,7 @@ def credentials_for(
     fixed = Fixed(headers, caller.query)
 
     if key := caller.alibaba:
-        return Signer(key.id, key.secret, key.signature, sender.base_url, fixed)
+        return Signer(key.id, key.secret, key.signature, sender.addresses, fixed)
     if caller.oauth2:
         return Renewed(partial(_granted_token, name, caller.oauth2, sender, redactor), fixed)
     if caller.command:
@@ -51,7 +51,7 @@ def credentials_for(
 
         aside = partial(sender.send_aside, caller=name)
         return UserAuth(
-            load_auth(caller.auth, sender.directory), fixed, sender.base_url, aside, redactor, name
+            load_auth(caller.auth, sender.directory), fixed, sender.addresses, aside, redactor, name
         )
     return fixed
 

@@ -6,6 +6,10 @@ from pathlib import Path
 from conformance.errors import NoEvidence
 
 
+class CommandFailed(NoEvidence):
+    """It ran to its end, and its exit code was not 0."""
+
+
 def run_command(command: list[str], directory: Path, seconds: float) -> bytes:
     """The command's output. No shell is involved, and its output is never quoted: it may be a secret."""
     try:
@@ -23,5 +27,5 @@ def run_command(command: list[str], directory: Path, seconds: float) -> bytes:
     except subprocess.TimeoutExpired:
         raise NoEvidence(f"{command[0]} did not end within {seconds:g} s") from None
     if done.returncode:
-        raise NoEvidence(f"{command[0]} exited with {done.returncode}")
+        raise CommandFailed(f"{command[0]} exited with {done.returncode}")
     return done.stdout

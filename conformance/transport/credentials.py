@@ -4,7 +4,7 @@ import base64
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -103,7 +103,8 @@ class Signer(Credentials):
     key_id: str
     secret: str
     version: str
-    base_url: str
+    addresses: Sequence[str]
+    """The base URL, and then the replicas."""
     extra: Fixed = Fixed()
     nonce: str | None = None
     age: float = 0
@@ -121,7 +122,7 @@ class Signer(Credentials):
         if self.version == "v1":
             signed = alibaba.sign_v1(request, key_id=self.key_id, secret=self.secret, nonce=nonce, at=at)
         else:
-            address = urlsplit(self.base_url + request.path)
+            address = urlsplit(self.addresses[request.replica] + request.path)
             signed = alibaba.sign_v3(
                 request,
                 key_id=self.key_id,

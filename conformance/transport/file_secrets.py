@@ -28,9 +28,9 @@ _PARTS = {"json", "form", "body", "query", "headers"}
 def redactor_for(source: Source, target: Target) -> Redactor:
     redactor = Redactor()
     _add_fields(redactor, target)
-    public = {target.base_url, *(str(parent.value) for parent in target.parents.values())}
+    public = {target.base_url, *target.replicas, *(str(parent.value) for parent in target.parents.values())}
     _add_variables(redactor, source, target, public)
-    for location, text in _settings(target, "headers", "controls", "setup"):
+    for location, text in _credential_settings(target):
         name = str(location[-1])
         if "capture" in location or "{" in text or redactor.is_harmless_field(name):
             continue
@@ -42,7 +42,8 @@ def redactor_for(source: Source, target: Target) -> Redactor:
     for name, caller in target.callers.items():
         if not slots(caller.credentials):
             add_caller(redactor, name, caller)
-    _add_base_url(redactor, source, target, public)
+    for address in (target.base_url, *target.replicas):
+        _add_address(redactor, source, address, public)
     return redactor
 
 
@@ -51,13 +52,21 @@ def _settings(target: Target, *tables: str) -> Iterator[tuple[Location, str]]:
     return ((location, leaf) for location, leaf in leaves(document) if isinstance(leaf, str))
 
 
+def _credential_settings(target: Target) -> Iterator[tuple[Location, str]]:
+    """Those of requests and commands that bring credentials of their own."""
+    yield from _settings(target, "headers", "controls", "setup")
+    for served in (each.served for each in target.resources.values() if each.served):
+        yield from ((at, leaf) for at, leaf in leaves(served.templates) if isinstance(leaf, str))
+
+
 def _add_fields(redactor: Redactor, target: Target) -> None:
     contract = target.contract
     carriers = [contract.idempotency.key, contract.versions.send if contract.versions else None]
     for resource in target.resources.values():
         carriers.append(resource.listing.cursor if resource.listing else None)
-        if resource.secret and len(names := field_names(resource.secret)) > 1:
-            redactor.add_field(names[-1])
+        for names in map(field_names, resource.secrets):
+            if len(names) > 1:
+                redactor.add_field(names[-1])
         for slot in resource.create.slots:
             if slot.name == "key" and slot.location[0] not in ("path", "body"):
                 redactor.add_harmless_field(slot.field)
@@ -69,17 +78,17 @@ def _add_fields(redactor: Redactor, target: Target) -> None:
 
 
 def _add_variables(redactor: Redactor, source: Source, target: Target, public: set[str]) -> None:
-    def texts(places: set[str], *tables: str) -> list[str]:
+    def texts(places: set[str], settings: Iterator[tuple[Location, str]]) -> list[str]:
         return [
             text
-            for location, text in _settings(target, *tables)
+            for location, text in settings
             if places & set(location) and not ("headers" in location and is_harmless(str(location[-1]), text))
         ]
 
-    carriers = texts({"headers", "query", "command"}, "headers", "controls", "setup")
+    carriers = texts({"headers", "query", "command"}, _credential_settings(target))
     for caller in target.callers.values():
         carriers += [caller.bearer or "", *(caller.command or ()), *credential_values(caller).values()]
-    sent = texts(_PARTS, "resources", "legacy", "controls", "setup", "callers")
+    sent = texts(_PARTS, _settings(target, "resources", "legacy", "controls", "setup", "callers"))
     for name, value in source.variables.items():
         private, value = value.rstrip("/") not in public, value.strip()
         named, carried = is_secret_variable(name), private and any(value in text for text in carriers)
@@ -92,9 +101,9 @@ def _add_variables(redactor: Redactor, source: Source, target: Target, public: s
             redactor.add_secret(value, name)
 
 
-def _add_base_url(redactor: Redactor, source: Source, target: Target, public: set[str]) -> None:
+def _add_address(redactor: Redactor, source: Source, address: str, public: set[str]) -> None:
     """Webhook and bot APIs take their token in the path."""
-    path = urlsplit(target.base_url).path
+    path = urlsplit(address).path
     given = [value for value in source.variables.values() if value in path and "/" not in value]
     for value in (*given, *filter(looks_random, path.split("/"))):
         if len(value) >= DISTINCTIVE_LENGTH and value not in public and redactor.text(value) == value:

@@ -56,6 +56,10 @@ class Sending:
     """Whatever response comes is final."""
     resends: bool = True
     """Without this it is sent again only after throttling, or with a renewed token."""
+    renews: bool = True
+    """A token that is rejected is fetched anew."""
+    waits_out_lag: bool = True
+    """A read that trails a write is repeated."""
     waits_out_outage: bool = True
     """It is sent again after the refusal that the contract gives for a passing outage."""
     repeatable: bool = False
@@ -74,6 +78,7 @@ class Sending:
 
 
 PLAINLY = Sending()
+AS_IT_COMES = Sending(waits_out_lag=False)
 ESSENTIAL = Sending(essential=True)
 ESSENTIAL_REPEATABLE = Sending(essential=True, repeatable=True)
 
@@ -90,9 +95,9 @@ class Sender:
         record_aside: Callable[[Exchange, str], object],
     ) -> None:
         """`record_aside` is given each exchange by which a caller logs in, and that caller's name."""
-        address = urlsplit(target.base_url)
-        self._host = address.netloc.encode("idna").decode()
-        self.base_url = f"{address.scheme}://{self._host}{quote(address.path, safe='/%:@')}"
+        self.addresses = [_as_sent(address) for address in (target.base_url, *target.replicas)]
+        self.base_url = self.addresses[0]
+        self._hosts = [urlsplit(address).netloc for address in self.addresses]
         self.directory: Path = source.directory
         self.timeouts, self.rate = target.timeouts, rate
         self.common_headers: Mapping[str, str] = {}
@@ -101,9 +106,11 @@ class Sender:
         self.breaker = CircuitBreaker(self.halt, self.timeouts.settle)
         self.governor, self.weather = Governor(concurrency), Weather()
         self._contract, self._record_aside = target.contract, record_aside
-        self._transport: Transport = Http11(
-            tls.context_for(source, target), target.proxy, self.timeouts.connect
-        )
+        context = tls.context_for(source, target)
+        # One for each address, so that no connection is closed in order to reach another.
+        self._transports: list[Transport] = [
+            Http11(context, target.proxy, self.timeouts.connect) for _ in self.addresses
+        ]
         self._pacer = Pacer(rate)
 
     def send(
@@ -131,6 +138,7 @@ class Sender:
             exchange = credentials.exchange(request, transmit)
             if (
                 (is_unauthorized(exchange, contract) or credentials.may_have_lapsed(exchange))
+                and how.renews
                 and not renewed
                 and credentials.renew(exchange)
                 and not once
@@ -219,7 +227,8 @@ class Sender:
         self.halt.pause(self._pacer.reserve(requests))
 
     def close(self) -> None:
-        self._transport.close()
+        for transport in self._transports:
+            transport.close()
 
     def _transmit(self, request: Request, how: Sending, tries: list[Exchange]) -> Exchange:
         if how.burst is None:
@@ -229,12 +238,13 @@ class Sender:
         tries.append(exchange)
         self.weather.begin(exchange)
         try:
-            reused = self._transport.perform(exchange, self._seconds_for(how), how.burst)
+            reused = self._transports[request.replica].perform(exchange, self._seconds_for(how), how.burst)
         finally:
             self.weather.end(exchange)
         self.breaker.observe(exchange, disturbed=bool(exchange.mishap) or exchange.status in GATEWAY_STATUSES)
         closed_while_idle = reused and exchange.mishap is Mishap.BROKEN
-        if closed_while_idle and how.once and how.repeatable and how.delivery is Delivery.WHOLE:
+        harmless = how.repeatable and how.resends and how.delivery is Delivery.WHOLE
+        if closed_while_idle and how.once and harmless:
             return self._transmit(request, how, tries)
         return exchange
 
@@ -248,10 +258,11 @@ class Sender:
 
     def _prepare(self, request: Request, delivery: Delivery) -> Exchange:
         on_target = request.path.startswith("/")
-        url = self.base_url + request.path if on_target else request.path
+        url = self.addresses[request.replica] + request.path if on_target else request.path
         if request.query:
             url += ("&" if "?" in url else "?") + encode_pairs(request.query)
-        headers = {"host": self._host if on_target else urlsplit(url).netloc, **_DEFAULT_HEADERS}
+        host = self._hosts[request.replica] if on_target else urlsplit(url).netloc
+        headers = {"host": host, **_DEFAULT_HEADERS}
         if media_type := request.media_type:
             headers["content-type"] = media_type
         headers.update(self.common_headers if on_target else {})
@@ -260,3 +271,8 @@ class Sender:
         if body or request.method in ("POST", "PUT", "PATCH"):
             headers["content-length"] = str(len(body))
         return Exchange(request.method, url, headers, body, delivery=delivery)
+
+
+def _as_sent(address: str) -> str:
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.encode('idna').decode()}{quote(parts.path, safe='/%:@')}"

@@ -9,7 +9,9 @@ from conformance.spec.target import Target
 def context_for(source: Source, target: Target) -> ssl.SSLContext | None:
     """Raises TargetError for a file that cannot be loaded."""
     tls, directory, setting = target.tls, source.directory, "tls.ca"
-    if not (target.base_url.startswith("https:") or tls.ca or tls.cert):
+    served = [each.served.path for each in target.resources.values() if each.served]
+    secure = any(address.startswith("https:") for address in (target.base_url, *target.replicas, *served))
+    if not (secure or tls.ca or tls.cert):
         return None
     try:
         context = ssl.create_default_context(cafile=directory / tls.ca) if tls.ca else _public_trust()

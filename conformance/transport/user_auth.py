@@ -2,7 +2,7 @@
 
 import importlib
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,12 +42,12 @@ class UserAuth(Credentials):
         self,
         auth: httpx.Auth,
         extra: Fixed,
-        base_url: str,
+        addresses: Sequence[str],
         aside: Callable[[Request], Exchange],
         redactor: Redactor,
         caller: str,
     ) -> None:
-        self._auth, self._extra, self._base_url = auth, extra, base_url
+        self._auth, self._extra, self._addresses = auth, extra, addresses
         self._aside, self._redactor, self._caller = aside, redactor, caller
         self._latest: dict[str, str] = {}
         self._challenges_in_a_row = 0
@@ -65,7 +65,8 @@ class UserAuth(Credentials):
     def exchange(self, request: Request, transmit: Transmit) -> Exchange:
         request = self._extra.apply(request)
         labelled = {"content-type": request.media_type} if request.media_type else {}
-        url = httpx.URL(self._base_url + request.path, query=encode_pairs(request.query).encode() or None)
+        address = self._addresses[request.replica] + request.path
+        url = httpx.URL(address, query=encode_pairs(request.query).encode() or None)
         original = httpx.Request(
             request.method, url, headers=labelled | dict(request.headers), content=request.body
         )
@@ -108,7 +109,7 @@ class UserAuth(Credentials):
                     self._redactor.add_issued(token)
                 self._latest[name] = token
         path = request.path if own else str(step.url.copy_with(query=None))
-        return Request(step.method, path, query, headers, content=step.read())
+        return Request(step.method, path, query, headers, content=step.read(), replica=request.replica)
 
 
 def _response(exchange: Exchange, request: httpx.Request) -> httpx.Response:

@@ -16,7 +16,7 @@ SECONDS = {"type": "integer", "minimum": 0, "maximum": 10**9}
 
 class Controls(Part):
     objects = uses(Objects)
-    switches: tuple[str, ...] = ("unavailable", "slow_writes")
+    switches: tuple[str, ...] = ("unavailable", "slow_writes", "fail_after_commit")
 
     @property
     def token(self) -> str:
@@ -26,7 +26,7 @@ class Controls(Part):
         routes: Routes = {
             CONTROLS_PATH: {"GET": self.guarded(lambda call: None)},
             f"{CONTROLS_PATH}/advance_clock": {"POST": self.guarded(self.advance_clock)},
-            f"{CONTROLS_PATH}/restart": {"POST": self.guarded(lambda call: self.server.restart())},
+            f"{CONTROLS_PATH}/restart": {"POST": self.guarded(lambda call: self.server.cluster.restart())},
         }
         for name in self.switches:
             switch = partial(self.switch, self.server.conditions.switches, name)
@@ -52,7 +52,7 @@ class Controls(Part):
             switched_on.discard(name)
 
     def advance_clock(self, call: Call) -> None:
-        self.server.advance_clock(_only_field(call, "seconds", SECONDS))
+        self.server.cluster.advance_clock(_only_field(call, "seconds", SECONDS))
 
 
 def _only_field(call: Call, name: str, field: Json) -> Any:

@@ -5,14 +5,14 @@ import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from conformance.reference.core.startup import SetupError
 
-SCHEMA_VERSION = 1
 APPLICATION_ID = 0x434F4E46
 SCHEMA = (
-    f"PRAGMA user_version = {SCHEMA_VERSION}",
+    "PRAGMA user_version = 1",
     f"PRAGMA application_id = {APPLICATION_ID}",
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE objects (
@@ -35,6 +35,17 @@ SCHEMA = (
     "CREATE TABLE nonces (nonce TEXT PRIMARY KEY, expires REAL NOT NULL)",
     "CREATE INDEX nonces_by_expiry ON nonces (expires)",
 )
+# From each version to the next.
+MIGRATIONS = (
+    (
+        """CREATE TABLE notifications (
+            object TEXT REFERENCES objects (id) ON DELETE CASCADE, parent TEXT NOT NULL, name TEXT NOT NULL,
+            event TEXT NOT NULL)""",
+        "CREATE INDEX notifications_by_object ON notifications (object)",
+        "CREATE INDEX notifications_by_name ON notifications (parent, name)",
+    ),
+)
+SCHEMA_VERSION = 1 + len(MIGRATIONS)
 
 
 class Database:
@@ -71,10 +82,15 @@ class Database:
                 self.set_setting("clock_offset", "0")
             if self.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise SetupError("it belongs to another program")
-            if (version := self.execute("PRAGMA user_version").fetchone()[0]) != SCHEMA_VERSION:
+            if (version := self.execute("PRAGMA user_version").fetchone()[0]) not in range(
+                1, SCHEMA_VERSION + 1
+            ):
                 raise SetupError(f"it has schema version {version}, and this release reads {SCHEMA_VERSION}")
             if (made_for := self.setting("contract")) != contract:
                 raise SetupError(f"it was made with --contract {made_for}")
+            for statement in chain.from_iterable(MIGRATIONS[version - 1 :]):
+                self.execute(statement)
+            self.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
         self.execute("PRAGMA journal_mode = WAL")
         self.execute("PRAGMA synchronous = NORMAL")
 

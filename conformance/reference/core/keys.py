@@ -36,8 +36,8 @@ class Keys(Part):
     max_length = 64
 
     def start(self) -> None:
-        # Identity to fingerprint. In memory on purpose: work that dies with the process frees its key.
-        self.running: dict[str, str] = {}
+        # Identity to fingerprint. Not in the database, on purpose: work that dies in a restart frees its key.
+        self.running = self.server.cluster.locks
 
     async def once(self, attempt: Attempt, work: Work) -> Reply:
         """Do the work unless this key has been used. Nothing yields between looking and reserving."""
@@ -59,9 +59,14 @@ class Keys(Part):
             with self.db.transaction():
                 reply = work()
                 self.remember(attempt, reply)
+            self.committed(attempt)
             return reply
         finally:
             self.running.pop(identity, None)
+
+    def committed(self, attempt: Attempt) -> None:
+        if self.server.is_on("fail_after_commit"):
+            raise Refusal("internal")
 
     def validate(self, key: str) -> None:
         if not key:

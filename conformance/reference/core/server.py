@@ -14,6 +14,7 @@ from conformance.reference.core.messages import Refusal
 P = TypeVar("P", bound="Part")
 
 SLOW_WRITE_SECONDS = 0.25
+REPLICAS = 2
 
 
 @dataclass
@@ -25,18 +26,37 @@ class Conditions:
     environments_slow: set[str] = field(default_factory=set)
 
 
-class Server:
+class Cluster:
+    """What the replicas share: the database, the locks of the keys in flight, and the world outside."""
+
     def __init__(self, db: Database, blueprint: Iterable[type[Part]], latency: float = 0) -> None:
-        self.db = db
-        self.latency = latency
+        self.db, self.blueprint, self.latency = db, tuple(blueprint), latency
         self.conditions = Conditions()
-        self._blueprint = tuple(blueprint)
-        self._clock_offset = float(db.setting("clock_offset"))
-        self.restart()
+        self.clock_offset = float(db.setting("clock_offset"))
+        self.locks: dict[str, str] = {}
+        self.replicas = [Server(self, number) for number in range(REPLICAS)]
 
     def restart(self) -> None:
-        """Make every part anew, so that only the database is remembered."""
-        self._parts = {part.role: part(self) for part in self._blueprint}
+        """Only the database is remembered."""
+        self.locks = {}
+        for replica in self.replicas:
+            replica.start()
+
+    def advance_clock(self, seconds: float) -> None:
+        self.clock_offset += seconds
+        self.db.set_setting("clock_offset", str(self.clock_offset))
+
+
+class Server:
+    """One replica, with parts and so a memory of its own."""
+
+    def __init__(self, cluster: Cluster, number: int) -> None:
+        self.cluster, self.number = cluster, number
+        self.db, self.conditions, self.latency = cluster.db, cluster.conditions, cluster.latency
+        self.start()
+
+    def start(self) -> None:
+        self._parts = {part.role: part(self) for part in self.cluster.blueprint}
 
     def part(self, kind: type[P]) -> P:
         return cast(P, self._parts[kind.role])
@@ -46,11 +66,7 @@ class Server:
 
     def now(self) -> float:
         """The time by which idempotency keys expire."""
-        return time.time() + self._clock_offset
-
-    def advance_clock(self, seconds: float) -> None:
-        self._clock_offset += seconds
-        self.db.set_setting("clock_offset", str(self._clock_offset))
+        return time.time() + self.cluster.clock_offset
 
     async def hold_write(self) -> None:
         """Stand in for slow storage while that control is on."""

@@ -17,8 +17,10 @@ class TargetFile(Part):
     name: str
     openapi_path: str | None = None
 
-    def render(self, base_url: str, *, signature: str, openapi: bool) -> str:
-        top = {"name": self.name, "version": version("pytest-api-conformance"), "base_url": base_url}
+    def render(self, base_url: str, replicas: list[str], *, signature: str, openapi: bool) -> str:
+        top: Json = {"name": self.name, "version": version("pytest-api-conformance"), "base_url": base_url}
+        if replicas:
+            top["replicas"] = replicas
         if openapi and self.openapi_path:
             top["openapi"] = self.openapi_path
         tables = self.tables(signature)

@@ -29,7 +29,9 @@ class MismatchUnnoticedAfterDelete(Keys):
     def recall(self, attempt: Attempt) -> Record | None:
         record = super().recall(attempt)
         differs = record is not None and record.fingerprint != self.fingerprint(attempt)
-        return None if record and differs and not self.objects.get(record.reply.body["id"]) else record
+        return (
+            None if record and differs and not self.objects.get(record.reply.body.get("id", "")) else record
+        )
 
 
 @fault("second_stale_write_succeeds", "versions.sequence")

@@ -8,8 +8,10 @@ from conformance.reference.management.api import Api
 from conformance.reference.management.controls import ManagementControls
 from conformance.reference.management.deployment import Deployer
 from conformance.reference.management.directory import Directory, Legacy
+from conformance.reference.management.edge import Edge
 from conformance.reference.management.errors import Envelope
 from conformance.reference.management.inputs import Inputs
+from conformance.reference.management.notifications import Notifier
 from conformance.reference.management.openapi import Description
 from conformance.reference.management.resources import Resources
 from conformance.reference.management.target import ManagementTarget
@@ -22,6 +24,7 @@ PARTS: tuple[type[Part], ...] = (
     Deployer,
     Description,
     Directory,
+    Edge,
     Envelope,
     Inputs,
     Installation,
@@ -29,6 +32,7 @@ PARTS: tuple[type[Part], ...] = (
     Legacy,
     ManagementControls,
     ManagementTarget,
+    Notifier,
     Objects,
     Resources,
     Tokens,

@@ -26,7 +26,11 @@ class Access(Part):
     objects = uses(Objects)
 
     def permission(self, call: Call) -> str | None:
-        return MEMBERS.get(call.params["project"], {}).get(call.caller)
+        return self.permission_in(call.params["project"], call.caller)
+
+    def permission_in(self, project: str, caller: str) -> str | None:
+        revoked = caller == "owner" and self.server.is_on("access_revoked")
+        return None if revoked else MEMBERS.get(project, {}).get(caller)
 
     def project(self, call: Call) -> str:
         if self.permission(call) is None:
@@ -39,6 +43,11 @@ class Access(Part):
         if found is None or (found.kind, found.parent) != (kind.name, project):
             raise Refusal("not_found")
         return found
+
+    def require_upstream(self, call: Call, id: str) -> None:
+        found = self.objects.get(id)
+        if found is None or self.permission_in(found.parent, call.caller) is None:
+            raise Refusal("bad_request", "upstream is not an object that you can see.")
 
     def find_to_change(self, call: Call, kind: Kind) -> Stored:
         found = self.find(call, kind)

@@ -9,7 +9,9 @@ from conformance.reference.core.messages import Call, Reply
 from conformance.reference.core.server import uses
 from conformance.reference.management.access import Installation
 from conformance.reference.management.directory import LEGACY_PATH, Directory, Legacy
+from conformance.reference.management.edge import EDGE_PATH, Edge
 from conformance.reference.management.model import KINDS, Kind
+from conformance.reference.management.notifications import Notifier
 from conformance.reference.management.openapi import OPENAPI_PATH, TOKEN_PATH, Description
 from conformance.reference.management.resources import Resources
 from conformance.reference.management.tokens import Tokens
@@ -19,8 +21,10 @@ class Api(Front):
     controls = uses(Controls)
     description = uses(Description)
     directory = uses(Directory)
+    edge = uses(Edge)
     installation = uses(Installation)
     legacy = uses(Legacy)
+    notifier = uses(Notifier)
     resources = uses(Resources)
     tokens = uses(Tokens)
 
@@ -34,6 +38,9 @@ class Api(Front):
             "/projects/{project}/environments": {
                 "GET": self.guarded("environments", self.directory.environments)
             },
+            "/projects/{project}/notifications": {"GET": self.guarded("notifications", self.notifier.latest)},
+            "/search": {"GET": self.guarded("find", self.directory.search)},
+            EDGE_PATH: {"GET": self.guarded("edge", self.edge.serve)},
             LEGACY_PATH: {"GET": Operation("legacy", self.legacy.find_proxy)},
             TOKEN_PATH: {"POST": Operation("token", self.tokens.issue)},
             OPENAPI_PATH: {"GET": Operation("openapi", self.description.serve)},
@@ -53,6 +60,9 @@ class Api(Front):
         if kind.deployed:
             routes[f"{one}/deploy"] = {"POST": operation("redeploy")}
             routes[f"{one}/applied"] = {"GET": operation("applied")}
+        if kind.has_secret:
+            routes[one] = {**routes[one], "PATCH": operation("update")}
+            routes |= {f"{one}/{action}": {"POST": operation(action)} for action in ("charge", "rotate")}
         return routes
 
     def guarded(self, action: str, handler: Callable[[Call], Awaitable[Reply]]) -> Operation:

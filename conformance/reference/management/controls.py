@@ -12,7 +12,7 @@ from conformance.reference.management.model import ENVIRONMENTS
 
 class ManagementControls(Controls):
     deployer = uses(Deployer)
-    switches = ("license_expired", "module_disabled", "api_disabled", *Controls.switches)
+    switches = ("license_expired", "module_disabled", "api_disabled", "access_revoked", *Controls.switches)
 
     def environment_switches(self) -> dict[str, set[str]]:
         conditions = self.server.conditions

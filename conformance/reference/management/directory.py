@@ -5,16 +5,33 @@ from conformance.reference.core.messages import Call, Refusal, Reply
 from conformance.reference.core.objects import Objects
 from conformance.reference.core.server import Part, uses
 from conformance.reference.management.access import Access, Installation
-from conformance.reference.management.inputs import ENVIRONMENTS_QUERY, Inputs
+from conformance.reference.management.inputs import ENVIRONMENTS_QUERY, SEARCH_QUERY, Inputs
 from conformance.reference.management.model import ENVIRONMENTS, MEMBERS, PROXY
 from conformance.reference.management.tokens import Tokens
 
 LEGACY_PATH = "/legacy/proxies/{name}"
+HITS = 50
 
 
 class Directory(Part):
     access = uses(Access)
     inputs = uses(Inputs)
+    objects = uses(Objects)
+
+    async def search(self, call: Call) -> Reply:
+        """Proxies by name, over every project."""
+        name = self.inputs.query(call, SEARCH_QUERY).get("q")
+        found = [
+            each
+            for project in self.searched(call)
+            for each in self.objects.page(PROXY.name, project, name, HITS)
+        ]
+        return Reply(
+            200, {"items": [{"id": each.id, "name": each.name} for each in found], "total": len(found)}
+        )
+
+    def searched(self, call: Call) -> list[str]:
+        return [project for project in MEMBERS if self.access.permission_in(project, call.caller)]
 
     async def projects(self, call: Call) -> Reply:
         return Reply(200, {"items": [{"name": project} for project in _projects_of(call.caller)]})

@@ -69,12 +69,18 @@ class IetfTarget(ManagementTarget):
         return {name: lines for name, lines in super().tables(signature).items() if name not in left_out}
 
     def resource(self, kind: Kind) -> Json:
-        return {
-            name: line for name, line in super().resource(kind).items() if name not in ("areas", "redeploy")
-        }
+        left_out = ("areas", "redeploy", "served", "searches", "references")
+        return {name: line for name, line in super().resource(kind).items() if name not in left_out}
 
     def control_lines(self) -> Json:
-        used = ("unavailable", "slow_writes", "restart", "advance_clock")
+        used = (
+            "unavailable",
+            "slow_writes",
+            "fail_after_commit",
+            "access_revoked",
+            "restart",
+            "advance_clock",
+        )
         return {name: line for name, line in super().control_lines().items() if name.startswith(used)}
 
 

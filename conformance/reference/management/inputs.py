@@ -9,10 +9,13 @@ NOTE = {"type": "string", "maxLength": 64 * 1024}
 LABEL = {"type": "string", "maxLength": 4096}
 LIMITS = schema.object_schema({}, {"rps": {"type": "integer", "minimum": 0, "maximum": 2**63 - 1}})
 BODY = schema.object_schema({"name": NAME}, {"note": NOTE, "limits": LIMITS})
+CHARGE = schema.object_schema({"amount": {"type": "integer", "minimum": 1, "maximum": 10**9}})
 
 LIMIT = {"type": "integer", "minimum": 1, "maximum": 200}
 CURSOR = {"type": "integer", "minimum": 0, "maximum": 2**63 - 1}
-CREATE_QUERY = {"label": LABEL}
+CREATE_QUERY = {"label": LABEL, "upstream": NAME}
+SEARCH_QUERY = {"q": NAME}
+NOTIFICATIONS_QUERY = {"name": NAME}
 LIST_QUERY = {"name": NAME, "limit": LIMIT, "cursor": CURSOR}
 ENVIRONMENTS_QUERY = {"limit": LIMIT}
 

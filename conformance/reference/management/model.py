@@ -18,6 +18,7 @@ class Kind:
     versioned: bool = False
     deployed: bool = False
     has_secret: bool = False
+    """It can be rotated and charged, and sends notifications."""
 
     @property
     def path(self) -> str:

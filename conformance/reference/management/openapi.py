@@ -1,4 +1,4 @@
-"""The OpenAPI document. It leaves out the controls, which are no part of the API."""
+"""The OpenAPI document. It leaves out the controls and the data plane, which are no part of the API."""
 
 import re
 
@@ -91,7 +91,11 @@ class Description(Part):
 
     def resource_paths(self, kind: Kind) -> Json:
         noun, one = kind.name.title(), f"{kind.path}/{{id}}"
-        summary = {"id": TEXT} | SETTINGS
+        summary = (
+            {"id": TEXT}
+            | SETTINGS
+            | (dict.fromkeys(("charged", "rotations"), INTEGER) if kind.has_secret else {})
+        )
         deployment = {"deployment": _ref("Deployment")} if kind.deployed else {}
         etag, if_match, stale = (["ETag"], [IF_MATCH], [412]) if kind.versioned else ([], [], [])
         shown = {"200": _success(_record(summary | deployment), *etag)}
@@ -102,7 +106,13 @@ class Description(Part):
         if kind.deployed:
             deleted = {"200": _success(_record({"id": TEXT} | deployment))}
         body = {"required": True, **_content(_ref("Input"))}
-        key = {"name": inputs.KEY_HEADER, "in": "header", "required": True}
+        key = {"name": inputs.KEY_HEADER, "in": "header", "schema": self.request_inputs.key_schema()}
+
+        def change(name: str, successes: Json, content: Json | None = None) -> Json:
+            sent: Json = {"requestBody": content} if content else {}
+            refusals = (*self.key_refusals, *stale, *([415] if content else []))
+            return self.operation(f"{name}{noun}", successes, *refusals, parameters=[*if_match, key], **sent)
+
         paths = {
             kind.path: {
                 "get": self.operation(
@@ -116,7 +126,7 @@ class Description(Part):
                     415,
                     *self.key_refusals,
                     parameters=[
-                        key | {"schema": self.request_inputs.key_schema()},
+                        key | {"required": True},
                         *_query(inputs.CREATE_QUERY),
                     ],
                     requestBody=body,
@@ -124,10 +134,8 @@ class Description(Part):
             },
             one: {
                 "get": self.operation(f"read{noun}", shown),
-                "put": self.operation(
-                    f"update{noun}", shown, 415, *stale, parameters=if_match, requestBody=body
-                ),
-                "delete": self.operation(f"delete{noun}", deleted, *stale, parameters=if_match),
+                "put": change("update", shown, body),
+                "delete": change("delete", deleted),
             },
             f"{one}/history": {"get": self.operation(f"read{noun}History", {"200": _success(history)})},
         }
@@ -136,6 +144,12 @@ class Description(Part):
             applied = {"200": _success(_record(dict.fromkeys(ENVIRONMENTS, running)))}
             paths[f"{one}/deploy"] = {"post": self.operation(f"redeploy{noun}", shown)}
             paths[f"{one}/applied"] = {"get": self.operation(f"readApplied{noun}", applied)}
+        if kind.has_secret:
+            paths[one]["patch"] = change("amend", shown, body)
+            paths[f"{one}/charge"] = {
+                "post": change("charge", shown, {"required": True, **_content(inputs.CHARGE)})
+            }
+            paths[f"{one}/rotate"] = {"post": change("rotate", {"200": _success(created)})}
         return paths
 
     def other_paths(self) -> Json:
@@ -154,6 +168,12 @@ class Description(Part):
             "/projects/{project}/environments": {
                 "get": self.operation("listEnvironments", names, parameters=_query(inputs.ENVIRONMENTS_QUERY))
             },
+            "/projects/{project}/notifications": {
+                "get": self.operation(
+                    "listNotifications", names, parameters=_query(inputs.NOTIFICATIONS_QUERY)
+                )
+            },
+            "/search": {"get": self.operation("search", names, parameters=_query(inputs.SEARCH_QUERY))},
             LEGACY_PATH: {"get": legacy},
             TOKEN_PATH: {
                 "post": self.operation(

@@ -6,14 +6,16 @@ Each checks in the same order: visibility, permission, input, then the key or ve
 import hashlib
 import secrets
 
-from conformance.reference.core.keys import Attempt, Keys
-from conformance.reference.core.messages import Call, Json, Reply
+from conformance.reference.core import schema
+from conformance.reference.core.keys import Attempt, Keys, Work
+from conformance.reference.core.messages import Call, Json, Refusal, Reply
 from conformance.reference.core.objects import Objects, Stored
 from conformance.reference.core.server import Part, uses
 from conformance.reference.management.access import Access
 from conformance.reference.management.deployment import Deployer
-from conformance.reference.management.inputs import CREATE_QUERY, LIST_QUERY, Inputs
-from conformance.reference.management.model import Kind
+from conformance.reference.management.inputs import CHARGE, CREATE_QUERY, LIST_QUERY, Inputs
+from conformance.reference.management.model import CREDENTIAL, Kind
+from conformance.reference.management.notifications import Notifier
 from conformance.reference.management.versions import Versions
 
 HISTORY_LENGTH = 100
@@ -24,6 +26,7 @@ class Resources(Part):
     deployer = uses(Deployer)
     inputs = uses(Inputs)
     keys = uses(Keys)
+    notifier = uses(Notifier)
     objects = uses(Objects)
     versions = uses(Versions)
 
@@ -54,18 +57,18 @@ class Resources(Part):
         return Reply(200, {"items": items, "nextCursor": cursor})
 
     async def update(self, call: Call, kind: Kind) -> Reply:
-        await self.server.hold_write()
         # The version is compared inside the transaction that writes, so only one racing writer wins.
-        with self.db.transaction():
+        def work() -> Reply:
             current = self.access.find_to_change(call, kind)
             body = self.inputs.body(call)
             if kind.versioned:
                 self.versions.require_current(call, current)
             return self.replace(call, kind, current, body)
 
+        return await self.change(call, work)
+
     async def delete(self, call: Call, kind: Kind) -> Reply:
-        await self.server.hold_write()
-        with self.db.transaction():
+        def work() -> Reply:
             current = self.access.find_to_change(call, kind)
             if kind.versioned:
                 self.versions.require_current(call, current)
@@ -73,6 +76,40 @@ class Resources(Part):
             if kind.deployed:
                 return Reply(200, {"id": current.id, "deployment": self.deployer.withdraw(current)})
             return Reply(204)
+
+        return await self.change(call, work)
+
+    async def charge(self, call: Call, kind: Kind) -> Reply:
+        def work() -> Reply:
+            current = self.access.find_to_change(call, kind)
+            schema.check(body := schema.parse_json(call), CHARGE, "body")
+            return self.amend(
+                call, kind, current, {"charged": current.fields.get("charged", 0) + body["amount"]}
+            )
+
+        return await self.change(call, work)
+
+    async def rotate(self, call: Call, kind: Kind) -> Reply:
+        def work() -> Reply:
+            current, secret = self.access.find_to_change(call, kind), _new_secret()
+            fields = self.secret_fields(secret) | {"rotations": current.fields.get("rotations", 0) + 1}
+            reply = self.amend(call, kind, current, fields)
+            self.notifier.send(current, "rotated")
+            return Reply(200, reply.body | {"secret": secret})
+
+        return await self.change(call, work)
+
+    async def change(self, call: Call, work: Work) -> Reply:
+        """A write to an object. Its key comes before the object, which the first attempt may have deleted."""
+        if self.takes_key(call):
+            return await self.keys.once(self.attempt_to_change(call), work)
+        await self.server.hold_write()
+        with self.db.transaction():
+            return work()
+
+    def takes_key(self, call: Call) -> bool:
+        """It is optional here. One who may not write is refused as if there were none."""
+        return self.access.permission(call) == "write" and bool(self.inputs.key(call))
 
     async def redeploy(self, call: Call, kind: Kind) -> Reply:
         with self.db.transaction():
@@ -92,21 +129,40 @@ class Resources(Part):
         body, query = self.inputs.body(call), self.inputs.query(call, CREATE_QUERY)
         return Attempt(call.caller, self.inputs.key(call), f"{call.method} {call.path}", query, body)
 
+    def attempt_to_change(self, call: Call) -> Attempt:
+        try:
+            body = schema.parse_json(call)
+        except Refusal:
+            body = call.body.hex()  # The work refuses it, if it matters.
+        return Attempt(call.caller, self.inputs.key(call), f"{call.method} {call.path}", {}, {"sent": body})
+
     def insert(self, call: Call, kind: Kind, attempt: Attempt) -> Reply:
         fields = _settings(attempt.body) | {"label": attempt.query.get("label", "")}
         shown_once = {}
+        if "upstream" in attempt.query:
+            self.access.require_upstream(call, attempt.query["upstream"])
         if kind.has_secret:
-            shown_once["secret"] = secret = f"sk_{secrets.token_hex(24)}"
+            shown_once["secret"] = secret = _new_secret()
             fields |= self.secret_fields(secret)
         stored = self.objects.insert(
             kind.name, kind.prefix, call.params["project"], attempt.body["name"], fields
         )
         self.log_revision(call, stored)
+        if kind.has_secret:
+            self.notifier.send(stored, "issued")
         reply = self.publish(call, kind, stored)
         return Reply(201, reply.body | shown_once, reply.headers | {"Location": f"{call.path}/{stored.id}"})
 
     def replace(self, call: Call, kind: Kind, current: Stored, body: Json) -> Reply:
-        stored = self.objects.update(current, body["name"], current.fields | _settings(body))
+        settings = {
+            name: value for name, value in _settings(body).items() if call.method != "PATCH" or name in body
+        }
+        stored = self.objects.update(current, body["name"], current.fields | settings)
+        self.log_revision(call, stored)
+        return self.publish(call, kind, stored)
+
+    def amend(self, call: Call, kind: Kind, current: Stored, fields: Json) -> Reply:
+        stored = self.objects.update(current, current.name, current.fields | fields)
         self.log_revision(call, stored)
         return self.publish(call, kind, stored)
 
@@ -131,7 +187,13 @@ class Resources(Part):
 
     def view(self, call: Call, stored: Stored) -> Json:
         public = {field: stored.fields[field] for field in ("note", "limits", "label")}
+        if stored.kind == CREDENTIAL.name:
+            public |= {field: stored.fields.get(field, 0) for field in ("charged", "rotations")}
         return {"id": stored.id, "name": stored.name} | public
+
+
+def _new_secret() -> str:
+    return f"sk_{secrets.token_hex(24)}"
 
 
 def _settings(body: Json) -> Json:

@@ -4,6 +4,7 @@ from conformance.reference.core.messages import Json
 from conformance.reference.core.server import uses
 from conformance.reference.core.target import TargetFile
 from conformance.reference.management.directory import LEGACY_PATH
+from conformance.reference.management.edge import EDGE_PATH
 from conformance.reference.management.model import ENVIRONMENTS, KINDS, PROXY, USERS, Kind
 from conformance.reference.management.openapi import OPENAPI_PATH
 from conformance.reference.management.tokens import Tokens
@@ -21,6 +22,7 @@ class ManagementTarget(TargetFile):
                 "idempotency.key_max_length": 64,
                 "idempotency.key_case_sensitive": True,
                 "idempotency.key_alphabet": "ascii",
+                "idempotency.fingerprint": "json",
                 "versions.on_delete": True,
             },
             "callers": {user: {"bearer": self.tokens.personal(user)} for user in USERS},
@@ -60,10 +62,30 @@ class ManagementTarget(TargetFile):
         if kind.deployed:
             lines["redeploy"] = f"POST {one}/deploy"
             lines["children"].append(f"GET {one}/applied")
+            lines["keyed"] = ["create", "update", "delete"]
+            lines["served"] = f"GET {EDGE_PATH}"
+            lines["searches"] = [
+                {"request": "GET /search", "query": {"q": "{marker}"}, "items": "body.items"}
+            ]
+            elsewhere = {"request": f"POST {kind.path.format(project='other')}", "json": {"name": "{marker}"}}
+            lines["references"] = [elsewhere | {"query": {"upstream": "{id}"}}]
         else:
             lines["areas"] = ["errors", "access", "masking", "retry", "idempotency"]
         if kind.has_secret:
             lines["secret"] = "body.secret"
+            lines["update"] = {"request": f"PATCH {one}", "json": lines["create"]["json"], "merges": True}
+            notifications = {
+                "request": "GET /projects/{project}/notifications",
+                "query": {"name": "{marker}"},
+            }
+            lines["effects"] = [notifications | {"items": "body.items"}]
+            charge = {"request": f"POST {one}/charge", "json": {"amount": "{integer}"}}
+            lines["actions.charge"] = charge | {"effect": "body.charged"}
+            lines["actions.rotate"] = {
+                "request": f"POST {one}/rotate",
+                "effect": "body.rotations",
+                "secret": "body.secret",
+            }
         return lines
 
     def control_lines(self) -> Json:

@@ -262,9 +262,16 @@ class KeysKeptLonger(Keys):
     retention_seconds = 365 * 24 * 3600
 
 
-@variant("compares_bytes")
+class _BytesTarget(ManagementTarget):
+    def tables(self, signature: str) -> dict[str, Json]:
+        tables = super().tables(signature)
+        del tables["contract"]["idempotency.fingerprint"]
+        return tables
+
+
+@variant("compares_bytes", _BytesTarget)
 class ComparesBytes(Resources):
-    """A repeat must have the same body byte for byte."""
+    """A repeat must have the same body byte for byte. The target file promises no more."""
 
     def attempt(self, call: Call) -> Attempt:
         attempt = super().attempt(call)

@@ -47,7 +47,8 @@ def _refused_while(api: Api, cause: RefusalName, first: Parameters, *, reads_too
     api.owner.create(unborn).expect_success(f"after {cause} was switched off, a create")
     for staged in writes[1:]:
         again = probes.aimed(staged.call.name, api, api.owner, thing)
-        api.owner.send(again.call).expect_success(f"after {cause} was switched off, the {staged.call.name}")
+        what = f"after {cause} was switched off, the {staged.call.name}"
+        probes.expect_served(api, api.owner.send(again.call), cause, what)
 
 
 @requirement(

@@ -13,6 +13,7 @@ from conformance.engine.run import Run
 from conformance.errors import NoEvidence
 from conformance.options import DEPTHS
 from conformance.report.text import visible
+from conformance.suites.api import hard_moments, offers
 
 # Requests and objects of one example, for a requirement that was not measured.
 _USUAL_COST = (5, 1)
@@ -28,7 +29,7 @@ def check_target(plan: Plan) -> tuple[list[str], bool]:
                 lines += _operations(run.context)
                 if not plan.options.no_controls:
                     lines += interruptions.to_the_end(lambda: list(_controls(run)), run.interrupt)
-                lines += [*_untested(plan.tasks), *_costs(plan, run.context)]
+                lines += [*_untested(plan.tasks), *offers.lines(plan), *_costs(plan, run.context)]
         except KeyboardInterrupt:
             run.problems.append(INTERRUPTED)
         finally:
@@ -77,6 +78,7 @@ def _controls(run: Run) -> Iterator[str]:
             panel.release()
     if working := [name for name in works if works[name]]:
         yield f"controls: {', '.join(working)} switch on and off"
+    run.problems += hard_moments.idle_controls(run.context, working)
 
 
 def _untested(tasks: list[Task]) -> Iterator[str]:
@@ -103,7 +105,7 @@ def _costs(plan: Plan, run: RunContext) -> Iterator[str]:
         requests = objects = 0.0
         at_depth = replace(run, options=replace(run.options, depth=depth))
         for workload in due:
-            examples = workload.lead.examples(len(workloads.cases_of(workload, at_depth)), depth)
+            examples = len(workloads.schedule(workload, at_depth)[1])
             costs = measured.get(workload.lead.requirement.id, {})
             each = costs.get("quick" if run.inventory.caps.capped else depth, _USUAL_COST)
             requests, objects = requests + examples * each[0], objects + examples * each[1]

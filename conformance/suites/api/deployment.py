@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations, dropwhile
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +13,23 @@ from conformance.authoring.requirements import INFERRED, examples, for_each, req
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
 from conformance.spec.effects import Effect
-from conformance.suites.api import probes
+from conformance.suites.api.deployment_reports import (
+    Write,
+    deploying_writes,
+    failures_in,
+    healthy,
+    make_write,
+    require_state,
+    settled,
+    state_of,
+    while_down,
+)
 from conformance.suites.api.repeats import expect_repeat
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
-    from conformance.driver.calls import ObjectHandle
-    from conformance.driver.parameters import Edit, Parameters
+    from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
-    from conformance.history.records import Record
 
 # A slow environment takes at least a second; the rest allows for coarse clocks.
 SLOW_SECONDS = 0.95
@@ -36,78 +43,8 @@ WRITTEN_WHILE_DOWN = under(
 AFTER_REPORTED: dict[str, Any] = {"builds_on": ["deployment.reported"], "weight": 0}
 
 
-@dataclass(frozen=True)
-class Write:
-    answer: Response
-    thing: ObjectHandle
-    edit: Edit | None = None
-
-    def __str__(self) -> str:
-        return f"the {self.answer.call.name}"
-
-
-def _kinds(api: Api) -> list[str]:
-    return [name for name in probes.writes(api) if api.calls.operations[name].effect is not Effect.DELETES]
-
-
-def _write(
-    api: Api, kind: str, first: Parameters, thing: ObjectHandle | None, must: str | None = None
-) -> Write:
-    """With `must`, the write's success is part of the promise, and not only of the set-up."""
-    fresh = api.another(first)
-    staged = probes.aimed(kind, api, api.owner, thing) if thing and kind != "create" else None
-    answer = api.owner.send(staged.call) if staged else api.owner.create(fresh)
-    _ = answer.expect_success(f"{must}, the {kind}") if must else answer.require_success()
-    return Write(answer, thing, staged.edit) if staged and thing else Write(answer, api.thing(answer, fresh))
-
-
-def _state(api: Api, answer: Record) -> str | None:
-    rules = api.contract.deployment
-    assert rules is not None
-    word = answer.exchange.select(rules.status)
-    spelt = str(word).lower() if isinstance(word, bool) else str(word)
-    return next((state for state, known in rules.words if known == spelt), None)
-
-
-def _failures(api: Api, answer: Response) -> list[dict[str, Any]]:
-    listed = answer.exchange.select(api.contract.deployment.failures if api.contract.deployment else None)
-    return (
-        [item if isinstance(item, dict) else {"environment": item} for item in listed]
-        if isinstance(listed, list)
-        else []
-    )
-
-
-def _settled(api: Api, write: Write) -> Response:
-    """The write's own report or, while that is pending, a later read's."""
-    if _state(api, write.answer) != "pending":
-        return write.answer
-    return api.driver.poll(
-        lambda: api.owner.read(write.thing).require_success(),
-        lambda read: _state(api, read) != "pending",
-        api.target.timeouts.settle,
-    )
-
-
-def _require_state(api: Api, answer: Response) -> str:
-    state = _state(api, answer)
-    if state is None:
-        raise NoEvidence(f"the {answer.call.name} reports no deployment state")
-    if state == "pending":
-        raise NoEvidence(f"a deployment was still pending after {api.target.timeouts.settle:g} s")
-    return state
-
-
-def _healthy(api: Api, first: Parameters) -> ObjectHandle:
-    """An object that is deployed everywhere, so that whatever fails later is the control's doing."""
-    write = _write(api, "create", first, None)
-    if _require_state(api, _settled(api, write)) != "synced":
-        raise NoEvidence("a deployment is degraded while no environment is switched off")
-    return write.thing
-
-
 def _expect_consistent(api: Api, answer: Response, what: str) -> None:
-    state, failures = _state(api, answer), _failures(api, answer)
+    state, failures = state_of(api, answer), failures_in(api, answer)
     if state is None:
         rules = api.contract.deployment
         raise Violation(f"{what} reports neither synced, degraded nor pending at {rules and rules.status}")
@@ -118,7 +55,7 @@ def _expect_consistent(api: Api, answer: Response, what: str) -> None:
 
 
 @requirement("deployment.reported", evidence=[CREATED], weight=0.5)
-@for_each(kind=_kinds)
+@for_each(kind=deploying_writes)
 @examples(first=parameters())
 def reported(api: Api, kind: str, first: Parameters) -> None:
     """Each successful write reports synced, degraded or pending.
@@ -127,11 +64,13 @@ def reported(api: Api, kind: str, first: Parameters) -> None:
 
     Evidence: each write was accepted.
     """
-    write = _write(api, kind, first, None if kind == "create" else api.make(first))
+    write = make_write(api, kind, first, None if kind == "create" else api.make(first))
     _expect_consistent(api, write.answer, str(write))
     if kind == "update":
         _expect_consistent(
-            api, api.owner.send(write.answer.call).require_success(), "an update that changes nothing"
+            api,
+            api.owner.send(api.calls.anew(write.answer.call)).require_success(),
+            "an update that changes nothing",
         )
 
 
@@ -143,7 +82,7 @@ def reported(api: Api, kind: str, first: Parameters) -> None:
     builds_on=["deployment.reported"],
     weight=0.5,
 )
-@for_each(kind=_kinds)
+@for_each(kind=deploying_writes)
 @examples(first=parameters())
 def settles(api: Api, kind: str, first: Parameters) -> None:
     """Pending is not failure, and it settles.
@@ -152,19 +91,19 @@ def settles(api: Api, kind: str, first: Parameters) -> None:
 
     Evidence: each write was accepted, and reported a state.
     """
-    write = _write(api, kind, first, None if kind == "create" else api.make(first))
+    write = make_write(api, kind, first, None if kind == "create" else api.make(first))
     _require_reported(api, write.answer)
     _expect_settles(api, write)
 
 
 def _require_reported(api: Api, answer: Response) -> None:
-    if _state(api, answer) is None:
+    if state_of(api, answer) is None:
         raise NoEvidence(f"the {answer.call.name} reports no deployment state")
 
 
 def _expect_settles(api: Api, write: Write) -> Response:
-    last = _settled(api, write)
-    if _state(api, last) == "pending":
+    last = settled(api, write)
+    if state_of(api, last) == "pending":
         raise Violation(f"{write} was still pending after {api.target.timeouts.settle:g} s")
     _expect_consistent(api, last, f"after {write}, the {last.call.name}")
     return last
@@ -185,12 +124,8 @@ def _some_subsets(api: Api) -> list[tuple[str, ...]]:
     return subsets if api.run.options.depth == "deep" else list(dict.fromkeys([last_alone, subsets[-1]]))
 
 
-def _down(api: Api, names: Sequence[str]) -> Any:
-    return api.control("environment_down", *({"environment": name} for name in names))
-
-
 def _expect_degraded(api: Api, report: Response, down: Sequence[str], what: str) -> None:
-    state, failures = _state(api, report), _failures(api, report)
+    state, failures = state_of(api, report), failures_in(api, report)
     if state != "degraded":
         raise Violation(f"with {', '.join(down)} down, {what} reports {state or 'no state'}, not degraded")
     named = sorted({str(failure.get("environment")) for failure in failures})
@@ -214,24 +149,24 @@ def degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
 
     Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
-    thing = _healthy(api, first)
-    with _down(api, down):
+    thing = healthy(api, first)
+    with while_down(api, down):
         latest = thing
-        for kind in _kinds(api):
+        for kind in deploying_writes(api):
             # An action is on what the environments lack: what they hold they need not confirm again.
             subject = latest if api.calls.operations[kind].effect is Effect.ACTS else thing
-            write = _write(api, kind, first, subject, must=f"with {', '.join(down)} down")
+            write = make_write(api, kind, first, subject, must=f"with {', '.join(down)} down")
             latest = write.thing
-            _expect_degraded(api, _settled(api, write), down, str(write))
+            _expect_degraded(api, settled(api, write), down, str(write))
             if write.edit and api.capabilities.visible:
                 read = api.expect_stored(write.thing, write.edit, "a degraded update")
             else:
                 read = api.owner.read(write.thing).expect_success(f"the read after a degraded {kind}")
-            if _state(api, read) == "synced":
+            if state_of(api, read) == "synced":
                 raise Violation(f"with {', '.join(down)} down, a read after {write} reports synced")
         # A delete may have no body to report in; if it does report, it must be honest.
         deleted = api.owner.delete(thing) if api.has("delete") else None
-        if deleted and deleted.ok and _state(api, deleted) not in (None, "pending"):
+        if deleted and deleted.ok and state_of(api, deleted) not in (None, "pending"):
             _expect_degraded(api, deleted, down, "the delete")
 
 
@@ -251,13 +186,13 @@ def counts_as_done(api: Api, first: Parameters) -> None:
 
     Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
-    keyed = api.promises("idempotency")
+    keyed = api.promises_key()
     versioned = api.promises("versions") and api.has("update") and bool(api.capabilities.visible)
     if not (keyed or versioned):
         raise NothingToJudge("the resource has neither keys nor versions")
-    with _down(api, api.target.deployment.environments[:1]):
-        write = _write(api, "create", first, None)
-        if _require_state(api, _settled(api, write)) != "degraded":
+    with while_down(api, api.target.deployment.environments[:1]):
+        write = make_write(api, "create", first, None)
+        if require_state(api, settled(api, write)) != "degraded":
             raise NoEvidence("a write with an environment down was not degraded")
         if keyed:
             expect_repeat(
@@ -265,7 +200,7 @@ def counts_as_done(api: Api, first: Parameters) -> None:
             )
         if versioned:
             before = api.owner.read(write.thing).require_success().version
-            update = _write(api, "update", first, write.thing)
+            update = make_write(api, "update", first, write.thing)
             assert update.edit is not None
             if before is not None and api.readback.require_stored(write.thing, update.edit).version == before:
                 raise Violation(f"the version stayed {before} after a degraded update")
@@ -287,17 +222,18 @@ def still_degraded(api: Api, down: tuple[str, ...], first: Parameters) -> None:
 
     Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
-    thing = _healthy(api, first)
-    with _down(api, down):
-        write = _write(api, "update" if api.has("update") else "create", first, thing)
-        if _require_state(api, _settled(api, write)) != "degraded":
+    thing = healthy(api, first)
+    with while_down(api, down):
+        write = make_write(api, "update" if api.has("update") else "create", first, thing)
+        if require_state(api, settled(api, write)) != "degraded":
             raise NoEvidence("the first write with an environment down was not degraded")
         if write.edit:
-            same = Write(api.owner.send(write.answer.call).expect_success("the same update again"), thing)
-            _expect_degraded(api, _settled(api, same), down, "the same update, sent again,")
+            answer = api.owner.send(api.calls.anew(write.answer.call))
+            same = Write(answer.expect_success("the same update again"), thing)
+            _expect_degraded(api, settled(api, same), down, "the same update, sent again,")
         for kind in [name for name in ("update", "redeploy", "redeploy") if api.has(name)] or ["create"]:
-            again = _write(api, kind, first, write.thing, must="after a degraded write")
-            _expect_degraded(api, _settled(api, again), down, f"after a degraded write, {again}")
+            again = make_write(api, kind, first, write.thing, must="after a degraded write")
+            _expect_degraded(api, settled(api, again), down, f"after a degraded write, {again}")
 
 
 @requirement(
@@ -316,17 +252,17 @@ def redeploy(api: Api, down: tuple[str, ...], first: Parameters) -> None:
 
     Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
-    thing = _healthy(api, first)
-    with _down(api, down):
-        write = _write(api, "update" if api.has("update") else "create", first, thing)
-        if _require_state(api, _settled(api, write)) != "degraded":
+    thing = healthy(api, first)
+    with while_down(api, down):
+        write = make_write(api, "update" if api.has("update") else "create", first, thing)
+        if require_state(api, settled(api, write)) != "degraded":
             raise NoEvidence("a write with an environment down was not degraded")
-    again = _write(api, "redeploy", first, write.thing, must="with every environment back")
+    again = make_write(api, "redeploy", first, write.thing, must="with every environment back")
     last = _expect_settles(api, again)
-    if _state(api, last) != "synced":
-        raise Violation(f"with every environment back, a redeploy reports {_state(api, last)}")
+    if state_of(api, last) != "synced":
+        raise Violation(f"with every environment back, a redeploy reports {state_of(api, last)}")
     read = api.owner.read(write.thing).require_success()
-    if _state(api, read) == "degraded":
+    if state_of(api, read) == "degraded":
         raise Violation("after a redeploy that reported synced, a read still reports degraded")
     if write.edit and api.capabilities.visible and not api.shows(read, write.edit):
         raise Violation("a redeploy undid the change that had been stored")
@@ -361,26 +297,28 @@ def slow_environment(api: Api, slow: str, first: Parameters) -> None:
 
     Evidence: writes were accepted while the control was on, and reported a state.
     """
-    thing = _healthy(api, first) if api.has("update") else None
+    thing = healthy(api, first) if api.has("update") else None
     followed = slow == api.target.deployment.environments[-1] and api.run.options.depth != "quick"
     must = f"with {slow} slow"
     with api.control("environment_slow", {"environment": slow}):
-        writes = [_write(api, kind, first, thing, must) for kind in _kinds(api) if kind != "redeploy"]
+        writes = [
+            make_write(api, kind, first, thing, must) for kind in deploying_writes(api) if kind != "redeploy"
+        ]
         for write in writes:
             _require_reported(api, write.answer)
             api.owner.read(write.thing)
         if api.has("redeploy"):
             # Of an object that the slow one lacks: what it holds already it need not confirm again.
-            _write(api, "redeploy", first, writes[0].thing, must)
+            make_write(api, "redeploy", first, writes[0].thing, must)
         for write in writes:
             _expect_not_synced_early(api, write, slow)
         for write in writes if followed else ():
-            _settled(api, write)
+            settled(api, write)
             _expect_not_synced_early(api, write, slow)
     # Only now is it certain that nothing holds the environment back.
     for write in writes if followed else ():
         last = _expect_settles(api, write)
-        if _state(api, last) == "degraded":
+        if state_of(api, last) == "degraded":
             _expect_degraded(api, last, [slow], str(write))
 
 
@@ -389,7 +327,7 @@ def _expect_not_synced_early(api: Api, write: Write, slow: str) -> None:
         took = (answer.exchange.answered or 0) - write.answer.exchange.sent
         about_it = answer.marker == write.thing.marker and answer.effect is not Effect.LISTS
         # A read that trails the write reports on the deployment of an earlier one.
-        if about_it and not answer.stale and _state(api, answer) == "synced" and took < SLOW_SECONDS:
+        if about_it and not answer.stale and state_of(api, answer) == "synced" and took < SLOW_SECONDS:
             summary = f"{write} was reported synced after {took * 1000:.0f} ms; {slow} takes a second"
             raise Violation(summary, list(dict.fromkeys([write.answer, answer])))
 
@@ -419,11 +357,11 @@ def mixed(api: Api, first: Parameters) -> None:
     Evidence: a write was accepted while an environment was down, and was reported degraded.
     """
     down, *_, slow = api.target.deployment.environments
-    thing = _healthy(api, first)
-    with _down(api, [down]):
+    thing = healthy(api, first)
+    with while_down(api, [down]):
         with api.control("environment_slow", {"environment": slow}):
-            write = _write(api, "update" if api.has("update") else "create", first, thing)
+            write = make_write(api, "update" if api.has("update") else "create", first, thing)
         last = _expect_settles(api, write)
     # The server may give up waiting for the slow one, and then names it too.
-    gave_up = any(failure.get("environment") == slow for failure in _failures(api, last))
+    gave_up = any(failure.get("environment") == slow for failure in failures_in(api, last))
     _expect_degraded(api, last, [down, slow] if gave_up else [down], f"{write}, made while {slow} was slow,")

@@ -137,7 +137,9 @@ class InvitesNoRetry:
 
     def check(self, api: Api, response: Response) -> bool:
         # A conflict whose cause is not known may be "in progress", which is worth waiting for.
-        known = response.cause or not (response.status == 409 or response.call.marker)
+        known = response.cause or not (
+            response.status == 409 or response.call.marker or response.idempotency_key
+        )
         final = bool(response.status in FINAL_STATUSES and known and response.cause != "key_in_flight")
         if final and "retry-after" in response.exchange.headers:
             raise Violation(f"a final refusal, {response}, has Retry-After", [response])

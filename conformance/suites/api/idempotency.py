@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
+import json
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import COUNTED, CREATED, RACED, REFUSED, REPEATED, answered, under
-from conformance.authoring.needs import KEYED, LIST, applies_if, control
-from conformance.authoring.requirements import examples, for_each, requirement
+from conformance.authoring.evidence import (
+    COUNTED,
+    CREATED,
+    EFFECTS_COUNTED,
+    RACED,
+    REFUSED,
+    REPEATED,
+    answered,
+)
+from conformance.authoring.needs import COUNTABLE, KEYED, KEYED_WRITE, LIST, applies_if, optional
+from conformance.authoring.requirements import across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
+from conformance.history.messages import JSON
 from conformance.suites.api.repeats import (
-    counted_after,
     expect_one_winner,
     expect_repeat,
     retry_until_settled,
     says_busy,
     says_done,
+    with_result,
 )
+from conformance.suites.api.versions import at_replica
+from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
+from conformance.suites.api.writes.base import changeable_slots
+from conformance.suites.api.writes.update import Update
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.calls import Call
     from conformance.driver.parameters import Parameters
-    from conformance.driver.responses import Response
     from conformance.spec.placeholders import Slot
 
 RACERS = 8
-HEAD_START_SECONDS = 0.05
+EVERY_WRITE = [KEYED_WRITE, COUNTABLE]
 AFTER_REPEAT: dict[str, Any] = {"builds_on": ["idempotency.repeat"]}
+WITH_VERSION = "the version just read"
 
 
 @requirement(
@@ -42,6 +55,7 @@ AFTER_REPEAT: dict[str, Any] = {"builds_on": ["idempotency.repeat"]}
             lambda s: s.contract.idempotency.required and not s.resource.create.uses("key"),
             "the key is optional",
         ),
+        KEYED,
         LIST,
     ],
     weight=0.3,
@@ -98,134 +112,73 @@ def new_key(api: Api, second: str, first: Parameters) -> None:
         raise NoEvidence(f"the same body with a new key got {again}; if names are unique, set unique = true")
 
 
-@requirement("idempotency.repeat", evidence=[CREATED, REPEATED, COUNTED], needs=[KEYED, LIST])
+def _conditions(api: Api, kind: str) -> list[str]:
+    return ["none", *([WITH_VERSION] if kind == "update" and api.promises("versions") else [])]
+
+
+@requirement("idempotency.repeat", evidence=[CREATED, REPEATED, EFFECTS_COUNTED], needs=EVERY_WRITE)
+@across(kind=keyed_writes)
+@for_each(condition=_conditions)
 @examples(first=parameters())
-def repeat(api: Api, first: Parameters) -> None:
-    """A repeat gets the contract's answer, and makes nothing.
+def repeat(api: Api, kind: str, condition: str, first: Parameters) -> None:
+    """A repeat gets the contract's answer, and has no effect.
 
-    Repeats a create four times, once with the incidental headers of another client, then counts.
+    Repeats each keyed write four times: once with the incidental headers of another client, and at every
+    replica. An update is overtaken by another first, and is also tried with a version. Then counts.
 
-    Evidence: a key made an object, its reuse was answered, and the objects were counted.
+    Evidence: a key took effect, its reuse was answered, and the effects were counted.
     """
-    call = api.calls.create(first)
-    original = api.owner.send(call).require_success()
+    write = prepared(api, kind, first)
+    if condition == WITH_VERSION and isinstance(write, Update):
+        write.make_conditional()
+    if (original := write.send()).fits("stale_version") and condition == WITH_VERSION:
+        raise NothingToJudge("the server moved the version by itself")
+    write.require_done(original)
     incidental = {"User-Agent": "retrying-client/2", "X-Retry-Attempt": "2", "Accept-Language": "de"}
-    with counted_after(api, first, "repeating one create"):
-        for number, again in enumerate((call, call, call.with_headers(incidental), call), 1):
-            expect_repeat(api, api.owner.send(again), original, f"repeat {number}")
+    replicas, call = api.capabilities.replicas, write.call
+    repeats = [call, call, call.with_headers(incidental), *(map(call.at, replicas) if replicas else [call])]
+    with write.counted(f"repeating one {write}" + ", also at a replica," * bool(replicas)):
+        for number, again in enumerate(repeats, 1):
+            what = f"repeat {number} of the {write}{at_replica(again.request.replica)}"
+            expect_repeat(api, api.owner.send(again), original, what)
 
 
-@requirement("idempotency.race", evidence=[RACED, COUNTED], needs=[KEYED, LIST], weight=2, **AFTER_REPEAT)
-@for_each(start=lambda _: ["together", "together", "staggered"])
+def _starts(_: Api, kind: str) -> list[str]:
+    return ["together", "together", "staggered"]
+
+
+@requirement(
+    "idempotency.race", evidence=[RACED, EFFECTS_COUNTED], needs=EVERY_WRITE, weight=2, **AFTER_REPEAT
+)
+@across(kind=keyed_writes)
+@for_each(start=_starts)
 @examples(first=parameters())
-def race(api: Api, start: str, first: Parameters) -> None:
-    """Racing copies of one create make one object, and the losers get an answer that the contract allows.
+def race(api: Api, kind: str, start: str, first: Parameters) -> None:
+    """Racing copies of one write take effect once, and the losers get an answer that the contract allows.
 
-    Releases eight copies on open connections, together or spread over the time that a create takes, then
-    counts.
+    Releases eight copies on open connections, together or spread over the time that a create takes, and
+    shared among the replicas. Then counts.
 
-    Evidence: copies that overlapped were answered, and the objects were counted, also where a copy got no
+    Evidence: copies that overlapped were answered, and the effects were counted, also where a copy got no
     answer.
     """
-    call = api.calls.create(first)
+    write = prepared(api, kind, first)
     spread = min(1.5 * api.capabilities.seconds, 1) if start == "staggered" else 0
-    copies = api.room(RACERS, least=2)
-    what = f"{copies} racing copies of one create"
-    with counted_after(api, first, what):
-        answers = api.owner.race([call] * copies, spread=spread, read_back=True)
+    copies = api.room(RACERS, least=2) if write.creates else api.pace(RACERS)
+    what = f"{copies} racing copies of one {write}" + " at several replicas" * bool(api.capabilities.replicas)
+    with write.counted(what):
+        calls = [write.call.at(api.replica(turn)) for turn in range(copies)]
+        answers = api.owner.race(calls, spread=spread, read_back=True)
         if not any(answer.ok for answer in answers):
-            answers.append(retry_until_settled(api, call))
+            answers.append(retry_until_settled(api, write.call))
             if not (answers[-1].ok or says_done(api, answers[-1]) or says_busy(api, answers[-1])):
                 answers[-1].require_success()
         expect_one_winner(api, answers, what)
 
 
-@requirement(
-    "idempotency.in_flight",
-    evidence=[under("slow_writes", "a create was made while writes were slow"), REPEATED, COUNTED],
-    needs=[KEYED, control("slow_writes"), LIST],
-    weight=0.3,
-    builds_on=["idempotency.race"],
-)
-@examples(first=parameters())
-def in_flight(api: Api, first: Parameters) -> None:
-    """A repeat while the first attempt runs is told so, or waits; it is never told that the work is done,
-    and makes nothing.
-
-    Slows writes down, then sends a repeat, and another request under the same key, during the first.
-
-    Evidence: the repeat was sent before the first attempt ended, and the objects were counted.
-    """
-    key, other = api.new_key(), api.another(first)
-    call = api.calls.create(first, key)
-    with counted_after(api, first, "a repeat during the first attempt"):
-        with api.control("slow_writes"):
-            overlap = _overlap(api, call, first, other, key)
-        winner = expect_one_winner(api, overlap.copies, "the overlapping copies of one create")
-    original, second = overlap.copies[:2]
-    tells_apart = api.capabilities.completed_key or api.contract.refusal("key_completed").key
-    if overlap.done_too_early and original.ok and (second.ok or tells_apart):
-        raise Violation(
-            f"while the first attempt was running and had made nothing, a repeat got {second}: done"
-        )
-    if overlap.reused and overlap.reused.ok:
-        raise Violation(f"while a key was in use, a different request with it got {overlap.reused}")
-    expect_repeat(api, api.owner.send(call), winner or original, "a repeat after both had ended")
-    if says_busy(api, second) and second.is_declared("key_in_flight"):
-        second.attribute("key_in_flight")
-        _expect_told_apart(api, second, _if_room(api, other, key), "a repeat in progress")
-
-
 @dataclass(frozen=True)
-class _Overlap:
-    copies: list[Response]
-    """The first attempt, and then those sent while it ran."""
-    reused: Response | None
-    """To another request under the same key."""
-    done_too_early: bool
-    """A repeat was told that the work was done, while the list had nothing and the first attempt still ran.
-    """
-
-
-def _overlap(api: Api, call: Call, first: Parameters, other: Parameters, key: str) -> _Overlap:
-    with ThreadPoolExecutor(2) as pool:
-        running = pool.submit(api.owner.send, call)
-        api.driver.pause(HEAD_START_SECONDS)
-        differing = pool.submit(_if_room, api, other, key)
-        second = api.owner.send(call)
-        early = says_done(api, second) and not running.done() and not api.driver.list_lag
-        unlisted = early and not api.readback.count(api.owner, first, expected=0) and not running.done()
-        # Refusing one copy must not free the key for the next.
-        third = [api.owner.send(call)] if says_busy(api, second) and api.room(1, least=0) else []
-        original, reused = running.result(), differing.result()
-    if (original.exchange.answered or 0) < second.exchange.sent:
-        raise NoEvidence("with slow_writes on, a create ended before its repeat could be sent")
-    if reused and reused.ok and not (original.ok or second.ok):
-        raise NoEvidence("a later request overtook the first")
-    return _Overlap([original, second, *third], reused, unlisted)
-
-
-def _if_room(api: Api, other: Parameters, key: str) -> Response | None:
-    """A different request under the key, if the caps allow for the object that it might make."""
-    possible = api.target.limits.alive != 2 and not api.resource.named_in_path
-    return api.owner.create(other, key) if possible else None
-
-
-def _expect_told_apart(api: Api, answer: Response, mismatched: Response | None, what: str) -> None:
-    listed = api.contract.refusal("key_mismatch").key
-    if (
-        mismatched
-        and api.promises("errors")
-        and answer.error_key
-        and answer.error_key == mismatched.error_key
-        and not listed
-    ):
-        raise Violation(f"{what} and a reused key cannot be told apart: both get {answer.error_key}")
-
-
-@dataclass(frozen=True)
-class CreateChange:
-    """One value of a create, to be changed in one of the ways that suit it."""
+class Change:
+    """One value of a write, to be changed in one of the ways that suit it."""
 
     slot: Slot | None = None
     way: int = 0
@@ -236,45 +189,45 @@ class CreateChange:
             return f"what variation {self.variation + 1} changes"
         return "the marker" if self.slot is None else str(self.slot)
 
-    def __call__(self, api: Api, first: Parameters, key: str) -> Call:
-        if self.variation is not None:
-            return api.calls.create(first, key, replacing=api.resource.variations[self.variation])
-        if self.slot is None:
-            return api.calls.create(api.another(first), key)
-        neighbours = first.neighbours(api.resource.create, self.slot)
-        return api.calls.create(first.with_value(self.slot, neighbours[self.way % len(neighbours)]), key)
+    def __call__(self, write: KeyedWrite) -> Call:
+        api = write.api
+        if self.slot:
+            return write.changed(self.slot, self.way)
+        if self.variation is None:
+            return api.calls.create(api.another(write.first), write.key)
+        return api.calls.create(write.first, write.key, replacing=api.resource.variations[self.variation])
 
 
-def _changes(api: Api) -> list[CreateChange]:
-    # A value in the path makes another endpoint, where the key may start a new operation.
-    slots = [slot for slot in api.resource.create.drawn if slot.location != ("path",) or "?" in slot.template]
-    changes = [CreateChange(slot, way) for slot in slots for way in range(4 if slot.name == "text" else 2)]
-    changes += [CreateChange(variation=index) for index in range(len(api.resource.variations))]
-    return changes + ([] if api.resource.named_in_path else [CreateChange()])
+def _changes(api: Api, kind: str) -> list[Change]:
+    slots = changeable_slots(api, kind)
+    changes = [Change(slot, way) for slot in slots for way in range(4 if slot.name == "text" else 2)]
+    if kind != "create":
+        return changes
+    changes += [Change(variation=index) for index in range(len(api.resource.variations))]
+    return changes + ([] if api.resource.named_in_path else [Change()])
 
 
 @requirement(
-    "idempotency.mismatch", evidence=[CREATED, REPEATED, COUNTED], needs=[KEYED, LIST], **AFTER_REPEAT
+    "idempotency.mismatch", evidence=[CREATED, REPEATED, EFFECTS_COUNTED], needs=EVERY_WRITE, **AFTER_REPEAT
 )
+@across(kind=keyed_writes)
 @for_each(change=_changes)
 @examples(first=parameters())
-def mismatch(api: Api, change: CreateChange, first: Parameters) -> None:
-    """A key reused for a different request is refused as such and makes nothing, and the first request
+def mismatch(api: Api, kind: str, change: Change, first: Parameters) -> None:
+    """A key reused for a different request is refused as such and has no effect, and the first request
     still repeats.
 
-    Changes one drawn value at a time, slightly: by one, in its last character, in case, in length or in
-    order.
+    Changes one drawn value of each keyed write at a time, slightly: by one, in its last character, in case,
+    in length or in order.
 
-    Evidence: a key made an object, its reuse was answered, and the objects were counted.
+    Evidence: a key took effect, its reuse was answered, and the effects were counted.
     """
-    key = api.new_key()
-    changed = change(api, first, key)
-    original = api.owner.create(first, key).require_success()
+    write = prepared(api, kind, first)
+    changed, original = change(write), write.perform()
     answer = api.owner.send(changed)
-    what = f"the same key with a change in {change}"
+    what = f"the same key with a change in {change}" + f" of the {write}" * (not write.creates)
     if answer.ok:
-        effect = "the first request's answer" if answer.id == original.id else "a second object"
-        raise Violation(f"{what} got {answer} with {effect}, where it must be refused")
+        raise Violation(f"{what} got {with_result(answer, original)}, where it must be refused")
     if (
         api.capabilities.completed_key
         and says_done(api, answer)
@@ -282,7 +235,53 @@ def mismatch(api: Api, change: CreateChange, first: Parameters) -> None:
     ):
         raise Violation(f"{what} got {answer}, which cannot be told from the answer to a true repeat")
     answer.expect_refusal("key_mismatch", what)
-    expect_repeat(api, api.owner.create(first, key), original, "after a mismatch, the first request")
-    api.expect_objects(first, 1, what)
+    expect_repeat(api, write.send(), original, "after a mismatch, the first request")
+    write.expect_once(what)
     if changed.marker and changed.marker != first.marker:
         api.expect_objects(replace(first, marker=changed.marker), 0, what)
+
+
+def _with_json(api: Api) -> list[str]:
+    return [name for name in keyed_writes(api) if api.calls.operations[name].template.json_body is not None]
+
+
+@requirement(
+    "idempotency.fingerprint",
+    evidence=[CREATED, REPEATED, EFFECTS_COUNTED],
+    needs=[
+        *EVERY_WRITE,
+        optional(
+            "a fingerprint of the JSON",
+            lambda s: s.contract.idempotency.fingerprint == "json",
+            'idempotency.fingerprint = "json" in the contract',
+        ),
+    ],
+    weight=0.3,
+    **AFTER_REPEAT,
+)
+@across(kind=_with_json)
+@examples(first=parameters())
+def fingerprint(api: Api, kind: str, first: Parameters) -> None:
+    """The same JSON, spelt in another way, is a repeat.
+
+    Repeats each keyed write with other spacing, and with the members of every object in reverse order.
+
+    Evidence: a key took effect, its reuse was answered, and the effects were counted.
+    """
+    write = prepared(api, kind, first)
+    original, request = write.perform(), write.call.request
+    spellings = {
+        "other spacing": json.dumps(request.json, indent=2) + "\n",
+        "its members in another order": json.dumps(_reversed(request.json), separators=(",", ":")),
+    }
+    with write.counted(f"repeating one {write} in other spellings"):
+        for how, text in spellings.items():
+            respelt = request.with_content(text.encode(), request.headers.get("content-type", JSON))
+            answer = api.owner.send(replace(write.call, request=respelt))
+            expect_repeat(api, answer, original, f"the same {write} with {how}")
+
+
+def _reversed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _reversed(member) for name, member in reversed(value.items())}
+    return list(map(_reversed, value)) if isinstance(value, list) else value

@@ -1,19 +1,17 @@
-"""idempotency: what a key, or an object, may give away to another endpoint or caller."""
+"""idempotency: what a key, or an object, may give away to another endpoint or a later request."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import CREATED, REPEATED, answered, working
-from conformance.authoring.needs import KEYED, LIST, PEER, applies_if
-from conformance.authoring.requirements import HARDENING, INFERRED, examples, for_each, requirement
-from conformance.driver.violations import NothingToJudge, Violation
+from conformance.authoring.evidence import CREATED, REPEATED
+from conformance.authoring.needs import COUNTABLE, KEYED_WRITE, applies_if
+from conformance.authoring.requirements import across, examples, for_each, requirement
+from conformance.driver.violations import Violation
 from conformance.suites.api import crashes, probes
-from conformance.suites.api.repeats import (
-    says_done,
-)
+from conformance.suites.api.repeats import says_done
+from conformance.suites.api.writes import keyed_writes, prepared
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -21,8 +19,13 @@ if TYPE_CHECKING:
     from conformance.driver.responses import Response
 
 
-def _other_resources(api: Api) -> list[str]:
-    names = [name for name in api.target.resources if api.target.promises("idempotency", name)]
+ANOTHER_OBJECT, THE_CREATE = "another object", "the create of its object"
+
+
+def _other_endpoints(api: Api, kind: str) -> list[str]:
+    if kind != "create":
+        return [ANOTHER_OBJECT, *[THE_CREATE] * api.promises_key()]
+    names = [name for name in api.target.resources if api.target.promises_key(name)]
     at = names.index(api.name)
     # The next few in the file: every resource is still tried on both sides, at linear cost.
     return [name for name in (names[at + 1 :] + names[:at])[:2] if api.sibling(name).has("create")]
@@ -32,26 +35,52 @@ def _other_resources(api: Api) -> list[str]:
     "idempotency.other_endpoint",
     evidence=[CREATED, REPEATED],
     needs=[
-        KEYED,
+        KEYED_WRITE,
         applies_if(
-            "a second resource",
-            lambda s: sum(s.target.promises("idempotency", name) for name in s.target.resources) > 1,
+            "a second resource, or a keyed write to an object",
+            lambda s: (
+                sum(map(s.target.promises_key, s.target.resources)) > 1
+                or s.target.keyed_writes(s.name) != ["create"]
+            ),
             "there is no second resource with keys",
         ),
-        LIST,
+        COUNTABLE,
     ],
     weight=0.5,
     builds_on=["idempotency.repeat"],
 )
-@for_each(other=_other_resources)
+@across(kind=keyed_writes)
+@for_each(other=_other_endpoints)
 @examples(first=parameters())
-def other_endpoint(api: Api, other: str, first: Parameters) -> None:
+def other_endpoint(api: Api, kind: str, other: str, first: Parameters) -> None:
     """On another endpoint a used key is a mismatch or a new operation, never the first endpoint's answer.
 
-    Sends another resource's create with the key: with its own body, and with the very same one.
+    Sends another resource's create with the key: with its own body, and with the very same one. Sends any
+    other keyed write with a key that was used on another object, and with that of its own object's create.
 
-    Evidence: the key made an object, and the other endpoint answered it.
+    Evidence: the key took effect, and the other endpoint answered it.
     """
+    if kind == "create":
+        _on_another_resource(api, other, first)
+        return
+    write = prepared(api, kind, first)
+    if other == THE_CREATE:
+        write.use_key((write.created and write.created.idempotency_key) or "")
+    else:
+        earlier = write.twin()
+        earlier.perform()
+        write.use_key(earlier.key)
+    what = f"a key that was used on {other} got {(answer := write.send())} on the {write}"
+    if answer.ok:
+        write.expect_own_effect(f"{what}, which")
+    elif api.capabilities.completed_key and says_done(api, answer):
+        raise Violation(f"{what}, as if the work were done")
+    elif not answer.fits("key_mismatch"):
+        api.owner.send(api.calls.anew(write.call)).require_success()
+        raise Violation(f"{what}: neither a mismatch nor a new operation")
+
+
+def _on_another_resource(api: Api, other: str, first: Parameters) -> None:
     key, there = api.new_key(), api.sibling(other)
     call = api.calls.create(first, key)
     original = api.owner.send(call).require_success()
@@ -89,27 +118,38 @@ def _expect_not_replayed(
         raise Violation(f"{what}, with the first endpoint's answer")
 
 
+def _secret_of(api: Api, kind: str) -> str | None:
+    action = api.calls.operations[kind].action
+    return action.secret if action else api.resource.secret if kind == "create" else None
+
+
+def _with_secrets(api: Api) -> list[str]:
+    return [name for name in api.calls.operations if _secret_of(api, name) and api.has(name)]
+
+
 @requirement(
     "idempotency.secret_once",
     evidence=[CREATED, REPEATED],
-    needs=[applies_if("a secret", lambda s: s.resource.secret, "the resource has no secret")],
+    needs=[applies_if("a secret", lambda s: s.resource.secrets, "the resource has no secret")],
     weight=0.5,
 )
+@across(kind=_with_secrets)
 @examples(first=parameters())
-def secret_once(api: Api, first: Parameters) -> None:
-    """A secret is shown once: not in a repeat, a read or a list.
+def secret_once(api: Api, kind: str, first: Parameters) -> None:
+    """The secret of a create or an action is shown once: not in a repeat, a read or a list.
 
     Looks for it in the headers and body of every later answer about its object, to the owner and the reader.
 
     Evidence: the first answer showed the secret, and the repeats were answered.
     """
-    key = api.new_key()
-    created = api.owner.create(first, key).require_success()
-    secret = created.exchange.select_text(api.resource.secret)
+    write, selector = prepared(api, kind, first), _secret_of(api, kind)
+    created = write.send().require_success()
+    secret = created.exchange.select_text(selector)
     if secret is None:
-        raise Violation(f"the first answer shows no secret at {api.resource.secret}")
-    thing = api.thing(created, first)
-    calls = [api.calls.create(first, key)] * 2 + [api.calls.create(api.another(first), key)]
+        raise Violation(f"the first answer shows no secret at {selector}")
+    thing = api.thing(write.created or created, first)
+    other = api.calls.create(api.another(first), write.key) if write.creates else write.other_request()
+    calls = [write.call, write.call, *filter(None, [other])]
     calls += [probes.aimed(name, api, api.owner, thing).call for name in probes.object_operations(api)]
     if api.has("list"):
         api.readback.count(api.owner, first, expected=1)
@@ -124,85 +164,3 @@ def secret_once(api: Api, first: Parameters) -> None:
             raise Violation(
                 f"the secret was shown again, to {record.actor}'s {record.exchange.method}", certain=True
             )
-
-
-def _bodies(_: Api) -> list[str]:
-    return ["the same body", "another body"]
-
-
-def _peer_reuses_key(api: Api, body: str, first: Parameters) -> tuple[Response, Response, Parameters]:
-    key = api.new_key()
-    original = api.owner.create(first, key).require_success()
-    theirs = first if body == "the same body" else api.another(first)
-    return original, api.peer.create(theirs, key), theirs
-
-
-@requirement(
-    "idempotency.other_caller",
-    evidence=[CREATED, answered("peer"), working("peer")],
-    basis=INFERRED,
-    needs=[KEYED, PEER],
-    weight=0.6,
-)
-@for_each(body=_bodies)
-@examples(first=parameters())
-def other_caller(api: Api, body: str, first: Parameters) -> None:
-    """Another caller's key never yields that caller's response.
-
-    The peer sends the owner's key, with the owner's body and with another.
-
-    Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
-    """
-    original, answer, theirs = _peer_reuses_key(api, body, first)
-    crashes.charge_last(api, "peer", lambda _: "idempotency.other_caller")
-    text, secret = answer.exchange.text, original.exchange.select_text(api.resource.secret)
-    what = f"the peer, sending the owner's key with {body},"
-    if secret and api.run.driver.redactor.shows(secret, text):
-        raise Violation(f"{what} was shown the owner's secret", certain=True)
-    if theirs is not first and first.marker in text:
-        raise Violation(f"{what} was shown the owner's object", certain=True)
-    if api.resource.id is None:
-        if answer.ok and api.has("list") and not api.readback.count(api.peer, theirs, expected=1):
-            raise Violation(f"{what} got {answer}, but has no such object: it is the owner's response")
-    elif answer.id == original.id and not _has_own_object(api, theirs, first, original):
-        raise Violation(f"{what} got the owner's response, with the owner's object {original.id}")
-
-
-def _has_own_object(api: Api, theirs: Parameters, first: Parameters, original: Response) -> bool:
-    """Two accounts can innocently get one id: from a create that finds by name, or separate counters."""
-    if api.peer.create(theirs).id == original.id:
-        return True
-    if api.has("delete") and api.has("read"):
-        thing = api.thing(original, first)
-        api.remove(thing)
-        read = api.peer.read(replace(thing, parameters=theirs))
-        return read.ok and not api.driver.is_gone(read) and theirs.marker in read.exchange.text
-    return False
-
-
-@requirement(
-    "idempotency.other_caller_blocked",
-    evidence=[CREATED, answered("peer"), working("peer")],
-    basis=HARDENING,
-    needs=[KEYED, PEER],
-    weight=0.3,
-    builds_on=["idempotency.other_caller"],
-)
-@for_each(body=_bodies)
-@examples(first=parameters())
-def other_caller_blocked(api: Api, body: str, first: Parameters) -> None:
-    """One caller's key does not block another caller.
-
-    The peer sends the owner's key. If refused, it must be refused under a new key too.
-
-    Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
-    """
-    _, answer, theirs = _peer_reuses_key(api, body, first)
-    if answer.ok:
-        return
-    fresh = api.peer.create(theirs)
-    if (fresh.status, fresh.error_key) == (answer.status, answer.error_key):
-        raise NothingToJudge("the peer is refused whatever its key")
-    raise Violation(
-        f"the peer got {answer} for using the owner's key with {body}, and {fresh} with a new key"
-    )

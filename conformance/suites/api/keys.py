@@ -6,17 +6,26 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import COUNTED, CREATED, DELETED, REFUSED, REPEATED, fired
-from conformance.authoring.needs import DELETE, KEYED, LIST, READ, applies_if, control
-from conformance.authoring.requirements import HARDENING, INFERRED, examples, for_each, requirement
+from conformance.authoring.evidence import (
+    COUNTED,
+    CREATED,
+    DELETED,
+    EFFECTS_COUNTED,
+    REFUSED,
+    REPEATED,
+    fired,
+)
+from conformance.authoring.needs import COUNTABLE, DELETE, KEYED, KEYED_WRITE, LIST, READ, applies_if, control
+from conformance.authoring.requirements import HARDENING, INFERRED, across, examples, for_each, requirement
 from conformance.driver import identifiers
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.suites.api.repeats import expect_repeat
+from conformance.suites.api.restarting import restart_target
+from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
-    from conformance.driver.calls import Call
     from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
 
@@ -25,7 +34,6 @@ AFTER_REPEAT: dict[str, Any] = {"builds_on": ["idempotency.repeat"], "weight": 0
 RETENTION_MARGIN_SECONDS = 60
 OTHER_KEYS = {"quick": 5, "standard": 40, "deep": 500}
 UNIQUE_LENGTH = 12
-ACCEPTED_FOR_LATER = 202
 # Pairs that decoding, trimming or a database's collation tends to merge.
 CONFUSABLE = (("+", " "), ("-", "_"), ("%", "_"), (".", "/"), ("'", '"'), (":", ";"), ("\\", "/"), ("*", "~"))
 
@@ -165,14 +173,10 @@ def long_key(api: Api, first: Parameters) -> None:
     api.owner.create(first, key).expect_refusal("key_invalid", f"a key of {len(key)} characters")
 
 
-def _created(api: Api, first: Parameters) -> tuple[Call, Response]:
-    call = api.calls.create(first)
-    return call, api.owner.send(call).require_success()
-
-
-def _expect_remembered(api: Api, first: Parameters, call: Call, original: Response, when: str) -> None:
-    expect_repeat(api, api.owner.send(call), original, f"a repeat {when}")
-    api.expect_objects(first, 1, f"a repeat {when}")
+def _expect_remembered(write: KeyedWrite, original: Response, when: str) -> None:
+    what = f"a repeat of the {write} {when}"
+    expect_repeat(write.api, write.send(), original, what)
+    write.expect_once(what)
 
 
 @requirement(
@@ -192,7 +196,8 @@ def many_keys(api: Api, first: Parameters) -> None:
 
     Evidence: a key made an object, its reuse was answered, and the objects were counted.
     """
-    call, original = _created(api, first)
+    write = prepared(api, "create", first)
+    original = write.perform()
     others = 1 if api.run.inventory.caps.capped else OTHER_KEYS[api.run.options.depth]
     mark = api.scope.history.mark()
     used = missed = 0
@@ -207,7 +212,7 @@ def many_keys(api: Api, first: Parameters) -> None:
         used += 1
     api.scope.history.set_aside(mark)
     api.scope.notes.append(f"repeated after {others} other keys")
-    _expect_remembered(api, first, call, original, f"after {others} other creates")
+    _expect_remembered(write, original, f"after {others} other creates")
 
 
 @requirement(
@@ -225,89 +230,73 @@ def after_delete(api: Api, first: Parameters) -> None:
 
     Evidence: the object was deleted and seen gone, the repeat was answered, and the objects were counted.
     """
-    call, original = _created(api, first)
+    write = prepared(api, "create", first)
+    original = write.perform()
     api.remove(api.thing(original, first))
-    expect_repeat(api, api.owner.send(call), original, "a repeat after the object was deleted")
+    expect_repeat(api, write.send(), original, "a repeat after the object was deleted")
     api.expect_objects(first, 0, "a repeat after the object was deleted")
 
 
 @requirement(
     "idempotency.restart",
-    evidence=[fired("restart"), REPEATED, COUNTED],
+    evidence=[fired("restart"), REPEATED, EFFECTS_COUNTED],
     basis=INFERRED,
-    needs=[KEYED, control("restart"), LIST],
+    needs=[KEYED_WRITE, control("restart"), COUNTABLE],
     **AFTER_REPEAT,
 )
+@across(kind=keyed_writes)
 @examples(first=parameters())
-def restart(api: Api, first: Parameters) -> None:
+def restart(api: Api, kind: str, first: Parameters) -> None:
     """A key is remembered across a restart.
 
-    Creates, restarts the target, waits until it serves again, and repeats the create.
+    Makes each keyed write, restarts the target, waits until it serves again, and repeats the write.
 
     Evidence: the control succeeded or, after a 202, the target was seen to go down; it served again, and the
-    objects were counted.
+    effects were counted.
     """
-    call, original = _created(api, first)
-    api.readback.require_listed(first)
-    _restart(api, first)
-    api.readback.require_listed(first)
-    _expect_remembered(api, first, call, original, "after a restart")
-
-
-def _restart(api: Api, first: Parameters) -> None:
-    fired, limits = api.trigger("restart"), api.target.timeouts
-
-    def look() -> Response:
-        # One failure may be the network's.
-        answer = api.owner.knock(api.calls.list(first))
-        return answer if answer.ok else api.owner.knock(api.calls.list(first))
-
-    # A lost response shows that the target went down only if it was the target that was asked.
-    elsewhere = not fired.exchange.url.startswith(f"{api.run.driver.sender.base_url}/")
-    unconfirmed = fired.exchange.status == ACCEPTED_FOR_LATER or (elsewhere and not fired.accepted)
-    if (
-        unconfirmed
-        and api.driver.poll(look, lambda answer: not answer.ok, limits.settle, longest_pause=0.02).ok
-    ):
-        raise NoEvidence(
-            f"the restart was not confirmed, and the target was not seen to go down within {limits.settle:g}"
-            " s; raise timeouts.settle, or use a command that ends when the restart has"
-        )
-    if not (served := api.driver.poll(look, lambda answer: answer.ok, limits.ready)).ok:
-        raise NoEvidence(f"{limits.ready:g} s after the restart, a list still got {served}")
+    write = prepared(api, kind, first)
+    original = write.perform()
+    if not write.notice():
+        raise NoEvidence("a set-up step failed: a new object is not in the owner's list")
+    restart_target(api)
+    if not write.has_taken_effect():
+        raise NoEvidence(f"a set-up step failed: the restart lost what the {write} had done")
+    _expect_remembered(write, original, "after a restart")
 
 
 @requirement(
     "idempotency.retention",
-    evidence=[fired("advance_clock"), REPEATED, COUNTED],
+    evidence=[fired("advance_clock"), REPEATED, EFFECTS_COUNTED],
     needs=[
-        KEYED,
+        KEYED_WRITE,
         applies_if(
             "a contract with idempotency.retention_hours",
             lambda s: s.contract.idempotency.retention_hours,
             "the contract does not say how long keys are kept",
         ),
         control("advance_clock"),
-        LIST,
+        COUNTABLE,
     ],
     **AFTER_REPEAT,
 )
+@across(kind=keyed_writes)
 @examples(first=parameters())
-def retention(api: Api, first: Parameters) -> None:
+def retention(api: Api, kind: str, first: Parameters) -> None:
     """A key is remembered to the end of its retention.
 
-    Creates, moves the target's clock to two minutes before the end, uses another key, and repeats the create.
+    Makes each keyed write, moves the target's clock to two minutes before the end, uses another key, and
+    repeats the write.
 
-    Evidence: the control succeeded, the repeat was answered, and the objects were counted.
+    Evidence: the control succeeded, the repeat was answered, and the effects were counted.
     """
-    began = time.monotonic()
-    call, original = _created(api, first)
+    write = prepared(api, kind, first)
+    began, original = time.monotonic(), write.perform()
     kept_for = 3600 * (api.contract.idempotency.retention_hours or 0)
     seconds = int(max(kept_for - 2 * RETENTION_MARGIN_SECONDS, kept_for / 2))
     api.trigger("advance_clock", seconds=seconds)
     # Many stores drop old keys only when they take a new one.
     if not api.run.inventory.caps.capped:
-        api.make(api.another(first))
+        write.twin().send().require_success()
     if time.monotonic() - began > (kept_for - seconds) / 2:
         raise NoEvidence("moving the clock took so long that the key may rightly have expired")
-    _expect_remembered(api, first, call, original, f"after {seconds / 3600:.2f} hours")
+    _expect_remembered(write, original, f"after {seconds / 3600:.2f} hours")

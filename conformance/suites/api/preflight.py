@@ -86,10 +86,10 @@ def _make_contact(api: Api) -> None:
     if not response.status:
         raise NoEvidence(f"{api.target.base_url} cannot be reached: {response.exchange.error}")
     if response.status == 401 and api.owner.attempt(call).status == 401:
-        raise NoEvidence(f"the target rejects the owner's credentials: {_told(api, response)}")
+        raise NoEvidence(f"the target rejects the owner's credentials: {told(api, response)}")
 
 
-def _told(api: Api, response: Response) -> str:
+def told(api: Api, response: Response) -> str:
     exchange = response.exchange
     if 300 <= response.status < 400:
         detail = f"a redirect to {exchange.headers.get('location')}, which is never followed"
@@ -118,7 +118,10 @@ class _Tryout:
             return
         self._works("update", self._update)
         for name in probes.object_operations(api):
-            if name != "read" and api.calls.operations[name].effect not in (Effect.UPDATES, Effect.DELETES):
+            operation = api.calls.operations[name]
+            if not (
+                name == "read" or operation.action or operation.effect in (Effect.UPDATES, Effect.DELETES)
+            ):
                 self._works(name, partial(self._on_object, name))
         self._works("reader", self._reader)
         self._works("outsider", partial(proofs.establish, api, "outsider"))
@@ -151,7 +154,7 @@ class _Tryout:
     def _succeed(self, call: Call, caller: str = "owner") -> Response:
         response = self._api.caller(caller).send(call)
         if not response.ok:
-            raise NoEvidence(f"as {caller}, {_told(self._api, response)}")
+            raise NoEvidence(f"as {caller}, {told(self._api, response)}")
         return response
 
     def _create(self, call: Call) -> None:
@@ -162,7 +165,7 @@ class _Tryout:
         capabilities.seconds = (created.exchange.answered or 0) - created.exchange.sent
         capabilities.echoes_marker = self._first.marker in created.exchange.text.lower()
         if created.id is None:
-            raise NoEvidence(f"the selector in id, {self._resource.id}, finds nothing: {_told(api, created)}")
+            raise NoEvidence(f"the selector in id, {self._resource.id}, finds nothing: {told(api, created)}")
         capabilities.sample_id = created.id
         self._thing = ObjectHandle(
             created.id, self._first, used=list(self._first.drawn(self._resource.create).values())
@@ -259,7 +262,7 @@ class _Tryout:
                 return
         why = "no value that it draws shows in a read, so a lost update could not be seen"
         if response and not worked:
-            why = f"as owner, {_told(api, response)}"
+            why = f"as owner, {told(api, response)}"
             self.give_up("update", why)
         self.give_up("edits", why, "update")
 
@@ -273,6 +276,7 @@ class _Tryout:
     def _reader(self) -> None:
         if self._api.has("read"):
             self._succeed(self._api.calls.read(self._thing), "reader")
+            self._capabilities.sharers.append("reader")
         proofs.establish(self._api, "reader")
 
     def _peer(self) -> None:
@@ -280,13 +284,16 @@ class _Tryout:
         proofs.establish(api, "peer")
         if self._capabilities.proofs.get("peer", ("",))[0] != "create":
             self._succeed(api.calls.create(api.another(self._first)), "peer")
+        read = api.peer.read(self._thing) if api.has("read") else None
+        if read and read.ok and ownership.bears_marker(api.driver, read.exchange.body, self._first.marker):
+            self._capabilities.sharers.append("peer")
 
     def _learn_completed_key(self, call: Call) -> None:
         api = self._api
         unpublished = (
             api.contract.idempotency.completed == "conflict" and not api.contract.refusal("key_completed").key
         )
-        if unpublished and api.promises("idempotency") and api.promises("errors"):
+        if unpublished and api.promises_key() and api.promises("errors"):
             try:
                 repeat = api.owner.send(call)
             except NoEvidence:
@@ -304,7 +311,7 @@ class _Tryout:
                 lambda: api.owner.delete(thing), lambda each: each.status != 409, timeouts.settle
             )
             if not response.ok:
-                raise NoEvidence(_told(api, response))
+                raise NoEvidence(told(api, response))
             if api.target.limits.alive and api.has("read"):
                 api.driver.poll(lambda: api.owner.read(thing), api.driver.is_gone, timeouts.ready)
         except NoEvidence as error:

@@ -215,6 +215,9 @@ def staged_operation(name: str, api: Api, caller: Caller, first: Parameters) -> 
 
 def aimed(name: str, api: Api, caller: Caller, thing: ObjectHandle) -> Staged:
     edit = api.edit(thing) if api.calls.operations[name].effect is Effect.UPDATES else None
+    if name in api.capabilities.effects and not thing.absent:
+        # What `expect_untouched` compares with.
+        api.owner.read(thing)
     return Staged(caller, api.calls.build(name, thing, edit=edit), None if thing.absent else thing, edit)
 
 
@@ -294,7 +297,7 @@ def _denied(name: str, api: Api, _: Caller, first: Parameters) -> Staged:
 
 def conflicts(api: Api) -> Iterator[Probe]:
     rules = api.contract.idempotency
-    if api.promises("idempotency"):
+    if api.promises_key():
         if rules.required and not api.resource.create.uses("key"):
             yield Probe(
                 "key_missing",
@@ -357,3 +360,10 @@ def expect_no_effect(api: Api, first: Parameters, staged: Staged, what: str) -> 
         api.expect_objects(replace(first, marker=call.marker), staged.objects, f"{what}, though refused,")
     elif staged.thing and call.effect.writes and api.has("read"):
         api.expect_untouched(staged.thing, staged.edit, what)
+
+
+def expect_served(api: Api, answer: Response, cause: RefusalName, what: str) -> None:
+    """Once a cause of refusal has gone. After an action, an object's state may rule out another write."""
+    acted = any(each.accepted and each.operation.startswith("actions.") for each in api.scope.history)
+    if answer.fits(cause) or not acted:
+        answer.expect_success(what)

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import COUNTED, CREATED, LOSS_TOOK_EFFECT, seen, under
-from conformance.authoring.needs import KEYED, LIST, applies_if, control, refusal
-from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.authoring.evidence import COUNTED, CREATED, EFFECTS_COUNTED, LOSS_TOOK_EFFECT, seen, under
+from conformance.authoring.needs import COUNTABLE, KEYED, KEYED_WRITE, LIST, applies_if, control, refusal
+from conformance.authoring.requirements import INFERRED, across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
 from conformance.history.delivery import Delivery
 from conformance.suites.api import probes
-from conformance.suites.api.repeats import expect_repeat, retry_until_settled, says_busy, says_done
+from conformance.suites.api.repeats import expect_repeat, expect_settled, retry_until_settled
+from conformance.suites.api.writes import keyed_writes, prepared
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.calls import ObjectHandle
     from conformance.driver.parameters import Parameters
-    from conformance.driver.responses import Response
 
 REPEATS = 3
 
@@ -107,7 +107,10 @@ def outage(api: Api, first: Parameters) -> None:
     expect_repeat(api, api.owner.send(earlier_call), done, "the repeat of a create from before the outage")
     api.expect_objects(first, 1, "an outage and a retry")
     for answer in rest if rest[-1].refused else ():
-        api.owner.send(answer.call).expect_success(f"after the outage, the same {answer.call.name}")
+        # Its key may stand for what it got then.
+        settled = answer.ok or api.contract.idempotency.stores_failures
+        again = api.owner.send(api.calls.anew(answer.call) if settled else answer.call)
+        probes.expect_served(api, again, "unavailable", f"after the outage, the same {answer.call.name}")
 
 
 @dataclass(frozen=True)
@@ -120,46 +123,41 @@ class Loss:
         return f"closed at {closed}, retried {'later' if self.retried_later else 'at once'}"
 
 
-def _losses(_: Api) -> list[Loss]:
+def _losses(_: Api, kind: str) -> list[Loss]:
     return [Loss(False, False), Loss(True, False), Loss(False, True)]
 
 
 @requirement(
     "retry.lost_response",
-    evidence=[LOSS_TOOK_EFFECT, COUNTED],
-    needs=[KEYED, LIST],
+    evidence=[LOSS_TOOK_EFFECT, EFFECTS_COUNTED],
+    needs=[KEYED_WRITE, COUNTABLE],
     builds_on=["idempotency.repeat", "idempotency.race"],
 )
+@across(kind=keyed_writes)
 @for_each(loss=_losses)
 @examples(first=parameters())
-def lost_response(api: Api, loss: Loss, first: Parameters) -> None:
-    """After a lost response, retried at once or later, there is exactly one object.
+def lost_response(api: Api, kind: str, loss: Loss, first: Parameters) -> None:
+    """After a lost response, retried at once or later, a write has taken effect exactly once.
 
-    Closes the connection once the request is sent, or as the answer begins, then retries with the same key.
+    Closes the connection once a keyed write is sent, or as its answer begins, then retries with the same key.
+    A later retry goes to a replica.
 
-    Evidence: the target had begun to send a success for a request that was lost, and the objects were
+    Evidence: the target had begun to send a success for a request that was lost, and the effects were
     counted.
     """
-    call = api.calls.create(first)
+    write = prepared(api, kind, first)
     lost_at = time.monotonic()
-    api.owner.lose(call, at_answer=loss.at_answer)
+    lost = api.owner.lose(write.call, at_answer=loss.at_answer)
     working = 2 * api.capabilities.seconds + 0.05
     if loss.retried_later:
         api.driver.pause(working)
-    retried = retry_until_settled(api, call)
-    _expect_settled(api, retried, "the retry after a lost response")
+    if not write.creates and (loss.at_answer or loss.retried_later):
+        write.notice(patiently=200 <= lost.exchange.unread_status < 300)
+    retried = retry_until_settled(api, write.call.at(api.replica(loss.retried_later)))
+    expect_settled(api, retried, f"the retry of a {write} after a lost response")
     # The first attempt may still be on its way to the store.
     api.driver.pause(max(0, lost_at + working - time.monotonic()))
-    api.expect_objects(first, 1, "a lost response and its retry")
-
-
-def _expect_settled(api: Api, retried: Response, what: str) -> None:
-    if says_busy(api, retried):
-        raise Violation(
-            f"{what} still got {retried} after {api.target.timeouts.settle:g} s: the key is stuck"
-        )
-    if not (retried.ok or says_done(api, retried)):
-        raise Violation(f"{what} got {retried}, which is neither a success nor the answer to a repeat")
+    write.expect_once(f"a lost response to a {write} and its retry")
 
 
 @requirement(

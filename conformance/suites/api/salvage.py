@@ -27,7 +27,7 @@ def duplicate(api: Api) -> Violation | None:
                 and not each.call.parents
             ):
                 by_key.setdefault(each.idempotency_key, []).append(each)
-    for creates in by_key.values() if api.promises("idempotency") and api.has("list") else ():
+    for creates in by_key.values() if api.promises_key() and api.has("list") else ():
         # Another key may rightly have made an object under the same marker.
         markers = {each.marker for each in creates if len(keys_of[each.marker]) == 1}
         if len(creates) > 1 and not all(each.accepted for each in creates):
@@ -43,7 +43,7 @@ def duplicate(api: Api) -> Violation | None:
 
 def lost_create(api: Api) -> Violation | None:
     """A restart may lose objects, which is no promise of ours."""
-    counts = api.promises("idempotency") and api.has("list") and not api.scope.fired
+    counts = api.promises_key() and api.has("list") and not api.scope.fired
     for claim in api.scope.holdings.claims if counts else ():
         missed = claim.objects and all(
             held.marked and held.standing is not Standing.OURS for held in claim.objects.values()

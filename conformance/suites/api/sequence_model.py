@@ -54,7 +54,7 @@ class Step:
 
 
 def _keyed(api: Api) -> bool:
-    return api.promises("idempotency") and api.has("list")
+    return api.promises_key() and api.has("list")
 
 
 def _versioned(api: Api) -> bool:

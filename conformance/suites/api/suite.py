@@ -2,7 +2,7 @@
 
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
-from conformance.authoring.evidence import COUNTED
+from conformance.authoring.evidence import COUNTED, EFFECTS_COUNTED
 from conformance.authoring.requirements import Requirement
 from conformance.engine.conclusion import mark_violated, rerun_command
 from conformance.engine.suite import Suite
@@ -13,6 +13,7 @@ from conformance.spec.areas import COMMAND_AREAS
 from conformance.spec.target import Target
 from conformance.suites.api import consistency, every_refusal, idempotency, legacy, salvage, versions
 from conformance.suites.api.preflight import preflight
+from conformance.suites.api.tryouts import try_settings
 
 
 class ApiSuite(Suite):
@@ -32,11 +33,11 @@ class ApiSuite(Suite):
 
     def prepare(self, run: RunContext, due: list[Requirement]) -> list[str]:
         preflight(run)
-        return []
+        return try_settings(run, {each.area for each in due})
 
     def salvage(self, api: Api, requirement: Requirement) -> None:
         if duplicate := salvage.duplicate(api):
-            if COUNTED in requirement.evidence:
+            if {COUNTED, EFFECTS_COUNTED}.intersection(requirement.evidence):
                 raise duplicate
             api.scope.charges[idempotency.repeat.id, api.name] = duplicate
         elif lost := salvage.lost_update(api):

@@ -14,6 +14,7 @@ from conformance.errors import NoEvidence
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
+    from conformance.authoring.callers import Caller
     from conformance.driver.calls import Call, ObjectHandle
     from conformance.driver.parameters import Edit, Parameters
     from conformance.driver.responses import Response
@@ -25,6 +26,10 @@ ENCODINGS = ("identity", "gzip")
 ATTEMPTS = 4
 
 
+def at_replica(replica: int) -> str:
+    return f" at replica {replica}" if replica else ""
+
+
 def current_version(api: Api, thing: ObjectHandle, encoding: str = "identity") -> Any:
     read = api.owner.send(api.calls.read(thing).with_headers({"Accept-Encoding": encoding})).require_success()
     if read.version is None:
@@ -32,25 +37,26 @@ def current_version(api: Api, thing: ObjectHandle, encoding: str = "identity") -
     return read.version
 
 
-def write_patiently(api: Api, call: Call) -> Response:
+def write_patiently(api: Api, call: Call, caller: Caller | None = None) -> Response:
     """A write may collide with one to another object, as on a shared index. That says nothing of versions."""
     for attempt in range(ATTEMPTS):
-        answer = api.owner.send(call)
+        answer = (caller or api.owner).send(call)
         passing = "retry-after" in answer.exchange.headers or not answer.fits("stale_version")
         if not (answer.status == 409 and passing):
             break
         api.driver.pause(0.05 * attempt)
+        call = api.calls.anew(call)
     return answer
 
 
 def write_current(
-    api: Api, thing: ObjectHandle, edit: Edit, encoding: str = "identity"
+    api: Api, thing: ObjectHandle, edit: Edit, encoding: str = "identity", replica: int = 0
 ) -> tuple[Response, Any]:
     """Read, then write with that version. The server itself may change the object, as a deployment ends."""
     version = current_version(api, thing, encoding)
     for attempt in range(ATTEMPTS):
         call = api.calls.update(thing, edit, version).with_headers({"Accept-Encoding": encoding})
-        answer = write_patiently(api, call)
+        answer = write_patiently(api, call.at(replica))
         if (
             answer.ok
             or attempt == ATTEMPTS - 1
@@ -106,22 +112,26 @@ def reported(api: Api, slot: Slot, first: Parameters) -> None:
 def current(api: Api, encoding: str, first: Parameters) -> None:
     """The version just read is accepted, with and without compression.
 
-    Reads and writes three times in turn, sending the version back exactly as it came.
+    Reads and writes three times in turn, sending the version back exactly as it came, also to the replicas.
 
     Evidence: each write was accepted and shown by a read.
     """
     thing = api.make(first)
-    for _ in range(3):
-        edit = api.edit(thing)
-        answer, version = write_current(api, thing, edit, encoding)
-        what = f"a write with the version just read ({version}, Accept-Encoding: {encoding})"
+    api.await_replicas(thing)
+    for turn in range(max(3, 1 + len(api.capabilities.replicas))):
+        edit, replica = api.edit(thing), api.replica(turn)
+        answer, version = write_current(api, thing, edit, encoding, replica)
+        what = f"a write{at_replica(replica)} with the version just read"
+        what += f" ({version}, Accept-Encoding: {encoding})"
         answer.expect_success(what)
         api.expect_stored(thing, edit, what)
 
 
-def expect_stale_refused(api: Api, thing: ObjectHandle, version: Any, holding: Edit, what: str) -> Edit:
+def expect_stale_refused(
+    api: Api, thing: ObjectHandle, version: Any, holding: Edit, what: str, replica: int = 0
+) -> Edit:
     edit = api.edit(thing)
-    answer = api.owner.update(thing, edit, version)
+    answer = api.owner.send(api.calls.update(thing, edit, version).at(replica))
     if answer.ok:
         raise Violation(f"{what} got {answer}: another writer's change is overwritten unnoticed")
     answer.expect_refusal("stale_version", what)
@@ -138,6 +148,8 @@ class Overtaking:
     conditional: bool = True
     encoding: str = "identity"
     by_peer: bool = False
+    replica: int = 0
+    """Where the object was last written and read before, and where the stale write goes."""
 
     def __str__(self) -> str:
         return self.description
@@ -149,6 +161,10 @@ def _overtakings(api: Api) -> list[Overtaking]:
         Overtaking("one plain write", conditional=False),
         Overtaking("two writes", writes=2),
         Overtaking("one write, read with gzip", encoding="gzip"),
+    ]
+    own += [
+        Overtaking(f"a write at another address than replica {each}", replica=each)
+        for each in api.capabilities.replicas
     ]
     return own + [Overtaking("a write of the peer", by_peer=True)] * api.has("peer")
 
@@ -164,14 +180,19 @@ def _overtakings(api: Api) -> list[Overtaking]:
 def stale(api: Api, since: Overtaking, first: Parameters) -> None:
     """A stale write is refused and not applied; after reading again, the same change succeeds.
 
-    Lets one or two writes, with or without a version or by the peer, come between the read and the write.
+    Lets one or two writes, with or without a version, by the peer or at another replica, come between the
+    read and the write.
 
     Evidence: a write overtook the version, the stale one was refused, and the object was read back.
     """
     thing = api.make(first)
+    if since.replica:
+        api.await_replicas(thing)
     if since.conditional:
         # So that versions other than an object's very first one go stale too.
-        write_current(api, thing, api.edit(thing))[0].require_success()
+        write_current(api, thing, api.edit(thing), replica=since.replica)[0].require_success()
+    if since.replica:
+        api.await_replicas(thing)
     old = current_version(api, thing, since.encoding)
     if since.by_peer:
         _overtaken_by_peer(api, thing, old)
@@ -182,7 +203,8 @@ def stale(api: Api, since: Overtaking, first: Parameters) -> None:
         answer.require_success()
     if api.readback.require_stored(thing, held).version == old and not api.readback.edits_never_recur():
         raise NothingToJudge("the object's values came round again")
-    edit = expect_stale_refused(api, thing, old, held, f"a write whose version is stale by {since}")
+    what = f"a write whose version is stale by {since}"
+    edit = expect_stale_refused(api, thing, old, held, what, since.replica)
     what = "after a stale write and a new read, the same change"
     write_current(api, thing, edit)[0].expect_success(what)
     api.expect_stored(thing, edit, what)
@@ -259,7 +281,7 @@ def unconditional(api: Api, first: Parameters) -> None:
 def race(api: Api, first: Parameters) -> None:
     """Of racing writers with one version and different values, at most one wins, and its values are stored.
 
-    Releases eight conditional writes together on open connections, then reads back.
+    Releases eight conditional writes together on open connections, spread over the replicas, then reads back.
 
     Evidence: writes that overlapped were answered, one won, and the object was read back.
     """
@@ -274,10 +296,12 @@ def race(api: Api, first: Parameters) -> None:
     candidates.pop(api.readback.visible_values(held), None)
     if len(candidates) < 2:
         raise NoEvidence("the update's values allow fewer than two different racing writes")
+    api.await_replicas(thing)
     for _ in range(ATTEMPTS):
         version = current_version(api, thing)
         edits = {
-            id(call := api.calls.update(thing, edit, version)): (call, edit) for edit in candidates.values()
+            id(call := api.calls.update(thing, edit, version).at(api.replica(turn))): (call, edit)
+            for turn, edit in enumerate(candidates.values())
         }
         answers = api.owner.race([call for call, _ in edits.values()], read_back=True)
         winners = [edits[id(answer.call)][1] for answer in answers if answer.ok]

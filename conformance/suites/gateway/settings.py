@@ -58,6 +58,7 @@ def through_gateway(reference: loading.Source, settings: Settings) -> loading.So
         "name": f"Gateway at {via}",
         "version": None,
         "base_url": via,
+        "replicas": [],
         "headers": headers,
         "tls": {name: str(Path(path).absolute()) for name, path in files.items() if path},
         "controls": _straight_to(reference.document["base_url"], reference.document["controls"]),
