@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from conformance.errors import NoEvidence
+from conformance.errors import Disturbed
 
 
 class ControlBarrier:
@@ -45,7 +45,7 @@ class ControlBarrier:
                 errors[step] = error
         for wish in wishes:
             wish.error = errors.get(
-                wish.step, NoEvidence("examples that ran together needed different controls")
+                wish.step, Disturbed("examples that ran together needed different controls")
             )
             wish.result, wish.done = results.get(wish.step), True
         self._changed.notify_all()

@@ -104,7 +104,7 @@ def rejected_caller(api: Api, *, thorough: bool) -> str | None:
         each.actor.name: each
         for each in api.scope.history
         if isinstance(each, Response)
-        and not (each.ok or each.superseded or each.actor.altered or each.purpose.foresees_failure)
+        and not (each.ok or each.superseded or each.actor.altered or each.purpose is Purpose.STAGED)
         and (each.unauthorized or (thorough and each.status in _TURNED_AWAY))
     }
     mark = api.scope.history.mark()

@@ -39,5 +39,6 @@ class Gate:
         if call.effect.writes:
             return self.writes.send(resource, call, call.thing, actor, credentials, how)
         response = resource.send(call, actor, credentials, how)
-        self.holdings.saw_read(resource, call.thing, response)
+        if how.waits_out_lag:
+            self.holdings.saw_read(resource, call.thing, response)
         return response

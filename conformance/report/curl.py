@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
-from conformance.report.model import ShownExchange
+from conformance.report.model import COMMAND, ShownExchange
 from conformance.report.text import UNSAFE
 
 _STAND_IN = r"‹([A-Za-z_][A-Za-z0-9_]*)›"
@@ -17,7 +17,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+")
 def script(exchanges: Iterable[ShownExchange], variables: Collection[str]) -> str:
     """What the callers sent, in order; the requests of a race start together."""
     lines: list[str] = []
-    sent = (exchange for exchange in exchanges if exchange.side == "caller")
+    sent = (exchange for exchange in exchanges if exchange.side == "caller" and exchange.method != COMMAND)
     for raced, neighbours in groupby(sent, lambda exchange: exchange.raced):
         commands = [command(exchange, variables) for exchange in neighbours]
         lines += [*(f"{line} &" for line in commands), "wait"] if raced else commands

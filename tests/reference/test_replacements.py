@@ -1,4 +1,7 @@
-"""Each fault and variant must really change the server, and must not crash it."""
+"""Each variant must really change the server, and must not crash it.
+
+The fault matrix shows as much of the faults.
+"""
 
 import asyncio
 from functools import cache
@@ -25,15 +28,15 @@ def test_the_correct_server_repeats_its_tour(contract):
     assert asyncio.run(transcript(contract)) == correct(contract)
 
 
-@pytest.mark.parametrize(
-    "name", [*FAULTS, *(name for name in VARIANTS if name not in ONLY_SLOWER | ONLY_PROMISES)]
-)
-def test_a_replacement_changes_some_answer(name, caplog):
-    replacement = FAULTS.get(name) or VARIANTS[name]
-    chosen = {"faults" if name in FAULTS else "variants": [name]}
-    assert asyncio.run(transcript(replacement.contract, **chosen)) != correct(replacement.contract)
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name not in ONLY_SLOWER | ONLY_PROMISES])
+def test_a_variant_changes_some_answer(name, caplog):
+    variant = VARIANTS[name]
+    assert asyncio.run(transcript(variant.contract, variants=[name])) != correct(variant.contract)
     assert not caplog.records
-    assert replacement.summary
+
+
+def test_every_replacement_has_a_summary():
+    assert all(each.summary for each in (*FAULTS.values(), *VARIANTS.values()))
 
 
 async def test_replacements_of_one_part_apply_together():

@@ -4,8 +4,12 @@ from conformance.reference.faults import (  # noqa: F401 (importing a module reg
     access,
     alibaba,
     bad_input,
+    concurrency,
+    data_plane,
     deployment,
     errors,
+    every_write,
+    hard_moments,
     idempotency,
     ietf,
     key_retention,
@@ -14,6 +18,7 @@ from conformance.reference.faults import (  # noqa: F401 (importing a module reg
     retry,
     schema,
     sequences,
+    side_doors,
     versions,
 )
 from conformance.reference.faults.registry import FAULTS, Fault

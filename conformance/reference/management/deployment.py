@@ -35,9 +35,18 @@ class Deployer(Part):
                 ON CONFLICT (object, environment) DO UPDATE
                 SET held = CASE WHEN failure IS NULL AND due <= ? THEN sent ELSE held END,
                     due = excluded.due, failure = excluded.failure, sent = excluded.sent""",
-                (stored.id, *delivery, configuration, time.time()),
+                (
+                    stored.id,
+                    *delivery,
+                    self.deliver(stored, delivery.environment, configuration),
+                    time.time(),
+                ),
             )
         return self.report(deliveries)
+
+    def deliver(self, stored: Stored, environment: str, configuration: str) -> str:
+        """What an environment will run once it has confirmed."""
+        return configuration
 
     def withdraw(self, stored: Stored) -> Json:
         return self.report([self.send(stored, environment) for environment in ENVIRONMENTS])

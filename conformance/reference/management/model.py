@@ -28,3 +28,11 @@ class Kind:
 PROXY = Kind("proxy", "proxies", "px", versioned=True, deployed=True)
 CREDENTIAL = Kind("credential", "credentials", "cr", has_secret=True)
 KINDS = (PROXY, CREDENTIAL)
+
+
+def write_of(route: str) -> str:
+    """Which write a method and a path stand for."""
+    method, last = route.partition(" ")[0], route.rpartition("/")[2]
+    if method == "POST":
+        return last if last in ("charge", "rotate") else "create"
+    return "delete" if method == "DELETE" else "update"

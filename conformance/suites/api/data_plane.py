@@ -13,6 +13,7 @@ from conformance.driver.responses import Response
 from conformance.errors import Disturbed, NoEvidence
 from conformance.history.messages import Exchange, Request
 from conformance.history.records import NOBODY, Purpose
+from conformance.report.model import COMMAND
 from conformance.spec.placeholders import fill
 from conformance.suites.api.deployment_reports import Write, make_write, require_state, settled
 from conformance.transport.commands import CommandFailed, run_command
@@ -68,7 +69,7 @@ def _ask(api: Api, thing: ObjectHandle, environment: str) -> Response:
         return api.driver.send(call, NOBODY, ANONYMOUS, _AS_ANSWERED)
     if served.uses("id") and not _PLAIN_WORD.fullmatch(str(thing.id)):
         raise NoEvidence("an id holds characters that are not passed to a command; use {marker} in its place")
-    exchange = Exchange("RUN", f"{SERVED} in {environment}", sent=time.monotonic(), status=200)
+    exchange = Exchange(COMMAND, f"{SERVED} in {environment}", sent=time.monotonic(), status=200)
     try:
         command = fill(served.command, named)
         exchange.content = run_command(command, api.run.driver.source.directory, api.target.timeouts.request)

@@ -11,7 +11,6 @@ from conformance.authoring.needs import KEYED_WRITE, PEER
 from conformance.authoring.requirements import HARDENING, INFERRED, across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.inventory.ownership import is_shut_out
-from conformance.spec.effects import Effect
 from conformance.suites.api import crashes
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
@@ -87,7 +86,7 @@ def _on_own_object(write: KeyedWrite, original: Response) -> None:
 
 
 def _on_owners_object(write: KeyedWrite, original: Response) -> None:
-    api, thing, deletes = write.api, write.subject(), write.call.effect is Effect.DELETES
+    api, thing = write.api, write.subject()
     assert thing is not None
     if not (shared := "peer" in api.capabilities.sharers):
         if write.call.request.method == "PUT" and api.resource.id is None:
@@ -97,11 +96,11 @@ def _on_owners_object(write: KeyedWrite, original: Response) -> None:
     answer = api.peer.send(write.call)
     what = f"the peer, sending the owner's {write} with the owner's key,"
     _expect_no_secret(api, original, answer, what)
-    if not answer.ok or (shared and not deletes and write.shows_second_effect()):
+    if not answer.ok or (shared and write.shows_second_effect()):
         return
     if not (fresh := api.peer.send(api.calls.anew(write.call))).ok:
         raise Violation(f"{what} got {answer}, but {fresh} with a new key: it is the owner's response")
-    if shared and not deletes and write.shows_second_effect():
+    if shared and write.shows_second_effect():
         raise Violation(f"{what} got {answer}, and nothing happened: it is the owner's response")
 
 

@@ -133,7 +133,7 @@ class Reader:
         commands = [
             pattern
             for _, kind, pattern in self._declared
-            if kind in ("create", "update", "delete", "redeploy")
+            if kind in ("create", "update", "delete", "redeploy", "actions")
             and pattern.method in SAFE_METHODS
             and _captured(pattern.path.rstrip("/"), request.path.rstrip("/"), in_path=True) is not None
         ]

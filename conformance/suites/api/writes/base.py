@@ -123,7 +123,10 @@ class KeyedWrite:
     def sent(self) -> list[Response]:
         """Every answer to its key so far."""
         records: Any = self.api.scope.history
-        return [each for each in records if each.idempotency_key == self.key and each.operation == self.name]
+        own = (self.key, self.name, self.first.marker, self.caller.actor)
+        return [
+            each for each in records if (each.idempotency_key, each.operation, each.marker, each.actor) == own
+        ]
 
     # Counting
 

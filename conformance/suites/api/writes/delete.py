@@ -14,12 +14,18 @@ class Delete(ObjectWrite):
         self.api.reserve(self.thing)
 
     def has_taken_effect(self, *, patiently: bool = True) -> bool:
+        return self._is_there() if self._has_successor else self._goes(patiently=patiently)
+
+    def shows_second_effect(self) -> bool:
+        return self._has_successor and self._goes()
+
+    def _goes(self, *, patiently: bool = True) -> bool:
         api, limits = self.api, self.api.target.timeouts
-        if self._has_successor:
-            return self._is_there()
         seconds = (limits.ready if api.resource.ready else limits.settle) * patiently
         read = api.driver.poll(self.read, api.driver.is_gone, seconds)
-        return api.driver.is_gone(read) or not read.require_success()
+        if not (gone := api.driver.is_gone(read)):
+            read.require_success()
+        return gone
 
     def arm(self) -> None:
         api = self.api
