@@ -8,21 +8,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from conformance.authoring import serving
 from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.callers import Caller
 from conformance.authoring.context import Scope
 from conformance.authoring.readback import ReadBack
+from conformance.authoring.references import Reference
 from conformance.driver import identifiers
 from conformance.driver.calls import NEW_KEY, ObjectHandle
 from conformance.driver.parameters import Edit, Parameters, Shape, fresh_edit
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
+from conformance.driver.side_lists import SideList
 from conformance.errors import Disturbed, NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.records import Actor, ControlState, Record
 from conformance.spec.control_kinds import CONTROL_KINDS
 from conformance.spec.placeholders import leaves
-from conformance.transport.sender import AS_IT_COMES
 
 
 class Api:
@@ -139,6 +141,11 @@ class Api:
             raise NoEvidence("the list's items have no id; set list.id")
         return self._take_up(self.owner, found[0].id, parameters)
 
+    def known(self, parameters: Parameters) -> ObjectHandle | None:
+        """An object that has been seen under the marker. Nothing is sent."""
+        found = self.scope.holdings.claim(self.name, parameters.marker).remaining
+        return ObjectHandle(found[0].id, parameters) if found else None
+
     def _take_up(self, caller: Caller, made: str | int, parameters: Parameters) -> ObjectHandle:
         thing = ObjectHandle(made, parameters, used=list(parameters.drawn(self.resource.create).values()))
         self.wait_until_ready(caller, thing)
@@ -151,7 +158,7 @@ class Api:
     def await_replicas(self, thing: ObjectHandle) -> None:
         """Wait until every replica has an object, so that none refuses a write merely for trailing."""
         for replica in self.capabilities.replicas if self.has("read") else ():
-            look = partial(self.owner.attempt, self.calls.read(thing).at(replica), AS_IT_COMES)
+            look = partial(self.owner.glance, self.calls.read(thing).at(replica))
             self.driver.poll(look, lambda read: read.ok, self.target.timeouts.list).require_success()
 
     def reserve(self, thing: ObjectHandle) -> None:
@@ -225,6 +232,20 @@ class Api:
     ) -> Response:
         """The object is still there, without a refused update, and with the one that it held."""
         return self.readback.expect_untouched(thing, refused, what, holding)
+
+    # Beside the resource's own operations
+
+    def side_lists(self, setting: str) -> list[SideList]:
+        """`setting` is "effects" or "searches"."""
+        operations = enumerate(getattr(self.resource, setting))
+        return [SideList(self.driver, f"{setting}.{index}", each) for index, each in operations]
+
+    def reference(self, index: int) -> Reference:
+        return Reference(self.scope, self.name, index)
+
+    def served(self, thing: ObjectHandle, environment: str) -> Response:
+        """What an environment really serves of an object."""
+        return serving.fetch(self.owner, self.driver, thing, environment, self.absent(thing.parameters))
 
     # Controls
 

@@ -77,6 +77,10 @@ class Caller:
         self._resource.driver.sender.breaker.forgive()
         return self.attempt(replace(call, purpose=Purpose.UPKEEP), Sending(once=True))
 
+    def glance(self, call: Call) -> Response:
+        """Like `attempt`, for a read that is to be taken as it comes, even if it trails a write."""
+        return self.attempt(call, Sending(waits_out_lag=False))
+
     def risk(self, call: Call) -> Response:
         """Send once a request that a control may fail or cut short. Whatever comes is no disturbance."""
         how = Sending(once=True, resends=False, renews=False)
@@ -100,6 +104,24 @@ class Caller:
             )
         return response
 
+    def release(self, racers: Sequence[tuple[Caller, Call, bool]], *, spread: float = 0) -> list[Response]:
+        """Send calls of any callers at once, and return all that came. One with True loses its answer."""
+        self._resource.driver.sender.reserve(len(racers))
+        burst = Burst(len(racers), spread=spread)
+
+        def run(racer: tuple[Caller, Call, bool]) -> Response:
+            caller, call, lost = racer
+            try:
+                if lost:
+                    burst.arrive()
+                    return caller.attempt(call, Sending(Delivery.UNREAD, once=True, waits_out_lag=False))
+                return caller.attempt(call, Sending(Delivery.RACED, burst, waits_out_lag=False))
+            finally:
+                burst.arrive()
+
+        with ThreadPoolExecutor(len(racers)) as pool:
+            return list(pool.map(run, racers))
+
     def race(self, calls: Sequence[Call], *, spread: float = 0, read_back: bool = False) -> list[Response]:
         """Send the calls on open connections, with their last bytes released together or over `spread`
         seconds.
@@ -107,17 +129,7 @@ class Caller:
         Only the API's own answers are returned. A copy without one, or with a server error that may pass, may
         have taken effect: that raises NoEvidence, unless the caller promises to `read_back`.
         """
-        self._resource.driver.sender.reserve(len(calls))
-        burst = Burst(len(calls), spread=spread)
-
-        def run(call: Call) -> Response:
-            try:
-                return self.attempt(call, Sending(Delivery.RACED, burst))
-            finally:
-                burst.arrive()
-
-        with ThreadPoolExecutor(len(calls)) as pool:
-            everyone = list(pool.map(run, calls))
+        everyone = self.release([(self, call, False) for call in calls], spread=spread)
         answered = [each for each in everyone if each.status and not (each.throttled or each.unauthorized)]
         if len(answered) < 2:
             raise Disturbed(

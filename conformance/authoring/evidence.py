@@ -122,7 +122,8 @@ def _repeats_a_key(api: Api) -> bool:
 
 
 def _keyed_writes(api: Api) -> list[Record]:
-    return [each for each in api.scope.history if each.idempotency_key and not each.superseded]
+    keyed = (each for each in api.scope.history if each.idempotency_key and not each.superseded)
+    return sorted(keyed, key=lambda each: each.exchange.sent)
 
 
 def _repeats(api: Api) -> list[Record]:

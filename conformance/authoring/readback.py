@@ -8,10 +8,10 @@ from conformance.authoring.callers import Caller
 from conformance.authoring.context import Scope
 from conformance.driver import envelopes, listing
 from conformance.driver.calls import ObjectHandle
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.parameters import STAMP_LENGTH, Edit, Parameters, fresh_edit
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
-from conformance.driver.trailing import LAG_MARGIN
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER

@@ -65,6 +65,11 @@ class Response(Record):
     def unauthorized(self) -> bool:
         return outcomes.is_unauthorized(self.exchange, self._contract)
 
+    @property
+    def shut_out(self) -> bool:
+        """Whether its caller was turned away, as opposed to the request having failed."""
+        return self.refused and not self.transient and self.status < 500
+
     @lazy
     def error_key(self) -> str | None:
         return None if self.ok else self.exchange.select_text(self._contract.errors.key)

@@ -7,7 +7,7 @@ from conformance.driver import paging
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.listing import Scan
 from conformance.driver.parameters import STAMP_LENGTH
-from conformance.driver.resource import ResourceDriver
+from conformance.driver.resource import ListRefused, ResourceDriver
 from conformance.errors import NoEvidence
 from conformance.history.messages import Request
 from conformance.history.records import Actor
@@ -54,17 +54,16 @@ class SideList:
     def count(self, actor: Actor, thing: ObjectHandle) -> int:
         """How many items are about the object. The reading joins the evidence."""
         resource = self._resource
-        scan = self.read(actor, thing, whole=self.name in resource.capabilities.filtered)
+        try:
+            scan = self.read(actor, thing, whole=self.name in resource.capabilities.filtered)
+        except ListRefused as refusal:
+            if actor.name == "outsider" and refusal.response.shut_out:
+                return 0
+            raise
         resource.history.cite(resource.reading_of(scan, thing.marker, actor, self.name))
         if scan.unread:
             raise NoEvidence(f"{self} has a further page, in {scan.unread}; set its next, or filter it")
         return len(scan.items[thing.marker])
-
-
-def side_lists(resource: ResourceDriver, setting: str) -> list[SideList]:
-    """`setting` is "effects" or "searches"."""
-    operations = getattr(resource.resource, setting)
-    return [SideList(resource, f"{setting}.{index}", each) for index, each in enumerate(operations)]
 
 
 def _mentions(item: Any, names: list[str]) -> bool:

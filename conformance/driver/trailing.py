@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from conformance.driver.calls import Call, ObjectHandle
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.parameters import Edit
 from conformance.driver.responses import Response
 from conformance.history.records import Actor
 from conformance.spec.effects import Effect
 
-# The longest lag seen is only a lower bound.
-LAG_MARGIN = 1.5
 LEAST_WAIT_SECONDS = 0.05
 MEASUREMENTS = 3
 

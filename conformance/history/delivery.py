@@ -2,6 +2,9 @@
 
 from enum import Enum, auto
 
+# In place of a method, where what is shown as an exchange was a command of the target file.
+COMMAND = "RUN"
+
 
 class Delivery(Enum):
     WHOLE = auto()

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from conformance.driver.calls import ObjectHandle
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.resource import ListRefused, ResourceDriver
-from conformance.driver.trailing import LAG_MARGIN
 from conformance.errors import NoEvidence
 from conformance.history.delivery import Mishap
 from conformance.history.records import OWNER, Actor, Purpose
@@ -207,7 +207,7 @@ def _search_list(resource: ResourceDriver, claim: Claim, caller: str) -> bool:
         except ListRefused as refusal:
             # Absent parents, and those who may not create, have no list to look in.
             needed = caller == OWNER.name or (_may_create(caller) and claim.search is Search.AT_END)
-            return ownership.is_shut_out(refusal.response) and (bool(claim.parents) or not needed)
+            return refusal.response.shut_out and (bool(claim.parents) or not needed)
         except NoEvidence:
             return False
         fresh = [

@@ -9,7 +9,6 @@ from typing import Any
 from conformance.driver import listing
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.resource import ResourceDriver
-from conformance.driver.responses import Response
 from conformance.errors import NoEvidence
 from conformance.history.records import Actor
 from conformance.spec.placeholders import Location, leaves, template_pattern
@@ -78,11 +77,6 @@ def _names(location: Location) -> Names:
 def names_itself(resource: ResourceDriver, thing: ObjectHandle) -> bool:
     """An id that holds one of the run's markers cannot be anyone else's."""
     return bool(resource.driver.markers.pattern.search(str(thing.id).lower()))
-
-
-def is_shut_out(response: Response) -> bool:
-    """Whether a caller was turned away, as opposed to the request having failed."""
-    return response.refused and not response.transient and response.status < 500
 
 
 def listed_ids(

@@ -7,7 +7,6 @@ from conformance.driver import listing
 from conformance.driver.resource import ListRefused, ResourceDriver
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER, Actor
-from conformance.inventory.ownership import is_shut_out
 
 
 def read(resource: ResourceDriver) -> Iterator[tuple[Actor, listing.Scan]]:
@@ -18,7 +17,7 @@ def read(resource: ResourceDriver) -> Iterator[tuple[Actor, listing.Scan]]:
             scan = _scan_whole(resource, actor)
         except NoEvidence as error:
             # A peer need not be allowed to list.
-            if actor == OWNER or not (isinstance(error, ListRefused) and is_shut_out(error.response)):
+            if actor == OWNER or not (isinstance(error, ListRefused) and error.response.shut_out):
                 problems.append(str(error))
         else:
             yield actor, scan

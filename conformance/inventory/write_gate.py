@@ -148,9 +148,7 @@ class WriteGate:
             return
         read = resource.inspect(thing, Actor(actor.name) if thing.parents else OWNER)
         # Under another parent, a caller who is turned away from the parent cannot reach what is in it.
-        shut_out = bool(thing.parents) and (
-            ownership.is_shut_out(read) or (thing.absent and read.status == 401)
-        )
+        shut_out = bool(thing.parents) and (read.shut_out or (thing.absent and read.status == 401))
         if read.ok and not resource.is_gone(read):
             if not ownership.bears_marker(resource, read.exchange.body, thing.marker):
                 raise NotOurs("an id that should name nothing can be read; set the resource's absent_id")

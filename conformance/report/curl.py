@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
-from conformance.report.model import COMMAND, ShownExchange
+from conformance.history.delivery import COMMAND
+from conformance.report.model import ShownExchange
 from conformance.report.text import UNSAFE
 
 _STAND_IN = r"‹([A-Za-z_][A-Za-z0-9_]*)›"

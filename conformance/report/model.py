@@ -13,8 +13,6 @@ Outcome = Literal["pass", "fail", "warn", "waived", "skipped", "inapplicable", "
 Verdict = Literal["pass", "fail", "incomplete"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 WHOLE_TARGET = "target"
-# In place of a method, where what is shown as an exchange was a command of the target file.
-COMMAND = "RUN"
 
 
 class Stored(BaseModel):

@@ -78,7 +78,6 @@ class Sending:
 
 
 PLAINLY = Sending()
-AS_IT_COMES = Sending(waits_out_lag=False)
 ESSENTIAL = Sending(essential=True)
 ESSENTIAL_REPEATABLE = Sending(essential=True, repeatable=True)
 

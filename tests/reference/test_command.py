@@ -98,7 +98,7 @@ def test_a_busy_port_and_an_unwritable_target_are_explained(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "schema version 2"),
+        ("PRAGMA user_version = 99", "schema version 99"),
         ("PRAGMA application_id = 0", "another program"),
         ("UPDATE settings SET value = 'alibaba' WHERE name = 'contract'", "--contract alibaba"),
     ],

@@ -204,14 +204,17 @@ async def test_pages_miss_nothing_while_objects_are_deleted(api):
     assert seen == made
 
 
-async def test_the_openapi_document_has_every_route_but_the_controls(api):
+async def test_the_openapi_document_has_every_route_but_the_controls_and_the_edge(api):
     paths = (await api.send("GET", "/openapi.json")).json["paths"]
     documented = {
         (method.upper(), path) for path in paths for method in paths[path] if method != "parameters"
     }
     routes = api.app.server.part(Front).routes()
     served = {
-        (method, path) for path in routes for method in routes[path] if not path.startswith("/controls")
+        (method, path)
+        for path in routes
+        for method in routes[path]
+        if not path.startswith(("/controls", "/edge"))
     }
     assert documented == served - {("GET", "/openapi.json")}
 

@@ -1,4 +1,4 @@
-"""Fixed walks through each server, wide enough that every fault changes some answer."""
+"""Fixed walks through each server, wide enough that every variant changes some answer."""
 
 import asyncio
 import itertools
@@ -18,6 +18,7 @@ async def transcript(contract, **options):
         stages = [keys]
         if contract != "ietf":
             stages += [refusals, visibility, versions, deployment, controls, refusal_corners, write_corners]
+            stages += [hard_moments, side_doors]
     for stage in stages:
         await stage(driver)
     numbers = {}
@@ -218,3 +219,25 @@ async def write_corners(api):
         await api.create(key, path=CREDENTIALS)
         await api.control("advance_clock", seconds=13 * 3600)
         await api.create(key, path=CREDENTIALS)
+
+
+async def hard_moments(api):
+    path = await api.made("hard", CREDENTIALS)
+    await api.control("slow_writes", "on")
+    cut = asyncio.create_task(api.create("cut"))
+    await asyncio.sleep(0)
+    await api.control("restart")
+    await cut
+    await api.control("slow_writes", "off")
+    await api.create("cut")
+    for state in ("on", "off"):
+        await api.control("fail_after_commit", state)
+        await api.call("POST", f"{path}/rotate", headers={"idempotency-key": "late"})
+    await api.call("POST", f"{path}/rotate")
+
+
+async def side_doors(api):
+    await api.made("noted", CREDENTIALS)
+    await api.call("GET", "/projects/demo/notifications", query={"name": "noted"})
+    await api.create("referring", query={"upstream": "px-0"})
+    await api.call("GET", "/edge/prod/demo/px-0")

@@ -117,6 +117,14 @@ def test_the_page_shows_both_sides_of_a_gateway():
 
 def test_a_timeline_is_to_scale():
     times = [(10, 20), (15, 30), (20, None)]
-    (timeline,) = page.timelines(exchange(raced=True, sent_ms=sent, answered_ms=end) for sent, end in times)
+    (timeline,) = page.timelines([exchange(raced=True, sent_ms=sent, answered_ms=end) for sent, end in times])
     assert timeline.length_ms == 20
     assert [(bar.left, bar.width) for bar in timeline.bars] == [(0, 50), (25, 75), (50, 50)]
+
+
+def test_the_timeline_of_a_sequence_shows_overlaps_however_long_the_waits():
+    steps = [
+        exchange(step="a", sent_ms=sent, answered_ms=end) for sent, end in [(0, 2), (1, 3), (5000, 5001)]
+    ]
+    (timeline,) = page.timelines(steps)
+    assert [(bar.left, bar.width) for bar in timeline.bars] == [(0, 40), (20, 40), (80, 20)]

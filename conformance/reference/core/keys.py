@@ -54,7 +54,7 @@ class Keys(Part):
         identity = self.identity(attempt)
         self.running[identity] = self.fingerprint(attempt)
         try:
-            await self.hold()
+            await self.server.hold_write()
             # One transaction: a crash leaves both the object and its key, or neither.
             with self.db.transaction():
                 reply = work()
@@ -63,9 +63,6 @@ class Keys(Part):
             return reply
         finally:
             self.running.pop(identity, None)
-
-    async def hold(self) -> None:
-        await self.server.hold_write()
 
     def committed(self, attempt: Attempt) -> None:
         if self.server.is_on("fail_after_commit"):

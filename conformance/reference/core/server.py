@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -34,11 +35,13 @@ class Cluster:
         self.conditions = Conditions()
         self.clock_offset = float(db.setting("clock_offset"))
         self.locks: dict[str, str] = {}
+        self.crash = asyncio.Event()
         self.replicas = [Server(self, number) for number in range(REPLICAS)]
 
     def restart(self) -> None:
         """Only the database is remembered."""
-        self.locks = {}
+        self.crash.set()
+        self.locks, self.crash = {}, asyncio.Event()
         for replica in self.replicas:
             replica.start()
 
@@ -71,10 +74,9 @@ class Server:
     async def hold_write(self) -> None:
         """Stand in for slow storage while that control is on."""
         if self.is_on("slow_writes"):
-            parts = self._parts
-            await asyncio.sleep(SLOW_WRITE_SECONDS)
-            if parts is not self._parts:  # a write does not survive a restart
-                raise Refusal("unavailable")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.cluster.crash.wait(), SLOW_WRITE_SECONDS)
+                raise Refusal("unavailable")  # a write does not survive a restart
 
 
 class Part:

@@ -76,27 +76,27 @@ class NotificationResent(Keys):
         return super().repeated(attempt, record)
 
 
-class _ChecksThenActs(Keys):
-    write: str
+@fault("debit_check_then_act", "idempotency.race", contract="ietf")
+class DebitCheckThenAct(Keys):
+    """2 ms pass between looking the key of a charge up and reserving it."""
 
     async def perform(self, attempt: Attempt, work: Work) -> Reply:
-        if write_of(attempt.route) == self.write:
+        if write_of(attempt.route) == "charge":
             await asyncio.sleep(RACE_WINDOW_SECONDS)
         return await super().perform(attempt, work)
 
 
-@fault("debit_check_then_act", "idempotency.race", contract="ietf")
-class DebitCheckThenAct(_ChecksThenActs):
-    """2 ms pass between looking the key of a charge up and reserving it."""
+@fault("update_losers_applied", "idempotency.race")
+class UpdateLosersApplied(Keys):
+    """Racing copies of an update are answered correctly, and each makes a new version."""
 
-    write = "charge"
-
-
-@fault("update_check_then_act", "idempotency.race", contract="ietf")
-class UpdateCheckThenAct(_ChecksThenActs):
-    """The same for an update, whose copies then each make a new version."""
-
-    write = "update"
+    async def perform(self, attempt: Attempt, work: Work) -> Reply:
+        if write_of(attempt.route) == "update":
+            await asyncio.sleep(RACE_WINDOW_SECONDS)
+            if record := self.recall(attempt):
+                work()
+                return self.repeated(attempt, record)
+        return await super().perform(attempt, work)
 
 
 @fault("debit_unguarded_in_flight", "idempotency.in_flight", contract="ietf")

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
+from conformance.reference.core.front import CONTROLS_PATH, Front, Operation
 from conformance.reference.core.keys import Attempt, Keys, Record, Work
 from conformance.reference.core.messages import Call, Json, Refusal, Reply
 from conformance.reference.core.objects import Stored
-from conformance.reference.core.server import SLOW_WRITE_SECONDS
 from conformance.reference.management.access import Access
 from conformance.reference.management.edge import Edge
 from conformance.reference.management.model import Kind, write_of
@@ -48,12 +48,13 @@ class ControlsAffectCreates(Keys):
 
 
 @variant("graceful_restart")
-class GracefulRestart(Keys):
-    """A restart lets the writes that are under way finish."""
+class GracefulRestart(Front):
+    """A restart waits for the writes that are under way."""
 
-    async def hold(self) -> None:
-        if self.server.is_on("slow_writes"):
-            await asyncio.sleep(SLOW_WRITE_SECONDS)
+    async def answer(self, call: Call, operation: Operation) -> Reply:
+        while call.path == f"{CONTROLS_PATH}/restart" and self.server.cluster.locks:
+            await asyncio.sleep(0.005)
+        return await super().answer(call, operation)
 
 
 @variant("late_error_stored")

@@ -13,7 +13,8 @@ from conformance.engine.run import Run
 from conformance.errors import NoEvidence
 from conformance.options import DEPTHS
 from conformance.report.text import visible
-from conformance.suites.api import hard_moments, offers
+from conformance.suites.api import offers
+from conformance.suites.api.tryouts.controls import idle_controls
 
 # Requests and objects of one example, for a requirement that was not measured.
 _USUAL_COST = (5, 1)
@@ -78,7 +79,7 @@ def _controls(run: Run) -> Iterator[str]:
             panel.release()
     if working := [name for name in works if works[name]]:
         yield f"controls: {', '.join(working)} switch on and off"
-    run.problems += hard_moments.idle_controls(run.context, working)
+    run.problems += idle_controls(run.context, working)
 
 
 def _untested(tasks: list[Task]) -> Iterator[str]:

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from conformance.authoring.api import Api
-from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import CREATED, EFFECTS_COUNTED, RETRIED, fired, under
 from conformance.authoring.needs import COUNTABLE, KEYED_WRITE, applies_if, control
@@ -25,7 +21,7 @@ from conformance.suites.api.restarting import restart_target
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
 if TYPE_CHECKING:
-    from conformance.authoring.context import RunContext
+    from conformance.authoring.api import Api
     from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
 
@@ -152,11 +148,11 @@ def late_error(api: Api, kind: str, first: Parameters) -> None:
     effects were counted.
     """
     write = prepared(api, kind, first)
-    failed = _fail_after_commit(write)
+    failed = fail_after_commit(write)
     _expect_retry_counts_once(write, failed, f"a {write} that got {failed} after its commit")
 
 
-def _fail_after_commit(write: KeyedWrite) -> Response:
+def fail_after_commit(write: KeyedWrite) -> Response:
     api = write.api
     with api.control("fail_after_commit"):
         failed = api.owner.risk(write.call)
@@ -197,7 +193,7 @@ def revoked(api: Api, kind: str, first: Parameters) -> None:
     original, twin = write.perform(), write.twin()
     with api.control("access_revoked"):
         fresh, repeat = api.owner.risk(twin.call), api.owner.risk(write.call)
-    _require_shut_out(fresh)
+    require_shut_out(fresh)
     what = f"after the owner had lost access and a new {write} got {fresh}, the repeat of an earlier one"
     if repeat.ok:
         raise Violation(f"{what} got {repeat}", certain=True)
@@ -211,27 +207,8 @@ def revoked(api: Api, kind: str, first: Parameters) -> None:
         raise Violation(f"{what} got {repeat}, which shows what the first answer did", certain=True)
 
 
-def _require_shut_out(fresh: Response) -> None:
+def require_shut_out(fresh: Response) -> None:
     if not 400 <= fresh.status < 500 or fresh.throttled:
         raise (Disturbed if _may_be_noise(fresh) else NoEvidence)(
             f"controls.access_revoked: with it on, the owner's {fresh.operation} got {fresh}, and no refusal"
         )
-
-
-def idle_controls(run: RunContext, names: Collection[str]) -> Iterator[str]:
-    """For `conformance check`: why a control that switches does not do what it stands for."""
-
-    def shut_out(write: KeyedWrite) -> None:
-        with write.api.control("access_revoked"):
-            _require_shut_out(write.caller.risk(write.call))
-
-    for name, tryout in (("fail_after_commit", _fail_after_commit), ("access_revoked", shut_out)):
-        switch = getattr(run.driver.target.controls, name)
-        for resource in (switch.resources or run.driver.target.resources) if name in names else ():
-            with run.scope(ControlBarrier(1)) as scope, suppress(NothingToJudge):
-                api = Api(scope, resource)
-                try:
-                    for kind in keyed_writes(api)[:1] if api.has("create") else ():
-                        tryout(prepared(api, kind, api.parameters()))
-                except NoEvidence as error:
-                    yield str(error)

@@ -20,7 +20,7 @@ from conformance.authoring.needs import COUNTABLE, KEYED, KEYED_WRITE, LIST, app
 from conformance.authoring.requirements import across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
-from conformance.history.messages import JSON
+from conformance.suites.api.probes import JSON
 from conformance.suites.api.repeats import (
     expect_one_winner,
     expect_repeat,

@@ -10,7 +10,6 @@ from conformance.authoring.evidence import CREATED, answered, working
 from conformance.authoring.needs import KEYED_WRITE, PEER
 from conformance.authoring.requirements import HARDENING, INFERRED, across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
-from conformance.inventory.ownership import is_shut_out
 from conformance.suites.api import crashes
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
@@ -91,7 +90,7 @@ def _on_owners_object(write: KeyedWrite, original: Response) -> None:
     if not (shared := "peer" in api.capabilities.sharers):
         if write.call.request.method == "PUT" and api.resource.id is None:
             raise NothingToJudge("the peer would make an object of its own under that name")
-        if not (api.driver.is_gone(look := api.peer.read(thing)) or is_shut_out(look)):
+        if not (api.driver.is_gone(look := api.peer.read(thing)) or look.shut_out):
             raise NothingToJudge("the peer has something else under that id")
     answer = api.peer.send(write.call)
     what = f"the peer, sending the owner's {write} with the owner's key,"

@@ -10,10 +10,11 @@ from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import CREATED, Evidence, under
 from conformance.authoring.needs import ENVIRONMENTS, READ, control, optional
 from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
-from conformance.driver.trailing import LAG_MARGIN
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.violations import NothingToJudge, Violation
+from conformance.errors import NoEvidence
 from conformance.suites.api import data_plane
-from conformance.suites.api.data_plane import SERVED, creation, environments, fetch, stamped
+from conformance.suites.api.data_plane import SERVED, creation, environments, stamped
 from conformance.suites.api.deployment import SLOW_SECONDS, WRITTEN_WHILE_DOWN
 from conformance.suites.api.deployment_reports import (
     Write,
@@ -25,6 +26,7 @@ from conformance.suites.api.deployment_reports import (
     state_of,
     while_down,
 )
+from conformance.suites.api.in_flight import duration
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -60,9 +62,9 @@ def _await(
 ) -> Response | None:
     """The wrong answer, if an environment still gives one when it is asked after so many seconds."""
     ends = time.monotonic() + seconds
-    last = api.driver.poll(lambda: fetch(api, thing, name), right, seconds)
+    last = api.driver.poll(lambda: api.served(thing, name), right, seconds)
     if not right(last) and last.exchange.sent < ends:
-        last = fetch(api, thing, name)
+        last = api.served(thing, name)
     return None if right(last) else last
 
 
@@ -209,6 +211,8 @@ def recovery(api: Api, down: str, first: Parameters) -> None:
             writes.append(make_write(api, "create", stamped(api, first), None))
         for write in writes:
             _expect_write_served(api, write, _latest(api, write), f"{write} with {down} down")
+            if state_of(api, settled(api, write)) == "synced":
+                raise NoEvidence(f"with its control on, {down} went on serving what was written")
         deleted = api.owner.delete(doomed) if doomed else None
     if doomed and deleted and deleted.ok:
         _expect_withdrawn(api, doomed, deleted, [each for each in environments(api) if each != down])
@@ -246,6 +250,8 @@ def in_order(api: Api, first: Parameters) -> None:
     with api.control("environment_slow", {"environment": slow}):
         earlier = make_write(api, "update", first, thing)
         _expect_served(api, thing, _latest(api, earlier), earlier.answer, f"an update with {slow} slow")
+    if state_of(api, earlier.answer) == "synced" and duration(earlier.answer) < SLOW_SECONDS:
+        raise NoEvidence(f"with its control on, {slow} served an update at once")
     later, after = make_write(api, "update", first, thing), f"an update with {slow} slow, and a later one,"
     _expect_write_served(api, later, _latest(api, later), after)
     if api.run.options.depth != "quick":

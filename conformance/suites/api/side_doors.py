@@ -10,20 +10,17 @@ from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import CREATED, answered, working
 from conformance.authoring.needs import OUTSIDER, optional
 from conformance.authoring.requirements import examples, for_each, requirement
-from conformance.driver.calls import ObjectHandle
-from conformance.driver.resource import ListRefused
-from conformance.driver.side_lists import SideList, side_lists
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER
-from conformance.inventory.ownership import is_shut_out
 from conformance.suites.api.masking import BESIDE_READ, expect_masked
-from conformance.suites.api.references import Reference
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
+    from conformance.driver.calls import ObjectHandle
     from conformance.driver.parameters import Parameters
     from conformance.driver.responses import Response
+    from conformance.driver.side_lists import SideList
 
 EVIDENCE = [CREATED, answered("outsider"), working("outsider")]
 
@@ -41,7 +38,7 @@ def require_found(api: Api, search: SideList, thing: ObjectHandle) -> None:
     needs=[optional("searches", lambda s: s.resource.searches, "a resource's searches"), OUTSIDER],
     **BESIDE_READ,
 )
-@for_each(search=lambda api: _usable(api, [each.name for each in side_lists(api.driver, "searches")]))
+@for_each(search=lambda api: _usable(api, [each.name for each in api.side_lists("searches")]))
 @examples(first=parameters())
 def search(api: Api, search: str, first: Parameters) -> None:
     """A search neither shows a hidden object nor counts it.
@@ -51,14 +48,10 @@ def search(api: Api, search: str, first: Parameters) -> None:
     Evidence: the owner found the object, the outsider was answered, and its credentials worked before and
     after.
     """
-    (door,) = (each for each in side_lists(api.driver, "searches") if each.name == search)
+    (door,) = (each for each in api.side_lists("searches") if each.name == search)
     require_found(api, door, thing := api.make(first))
-    try:
-        if door.count(api.outsider.actor, thing):
-            raise Violation(f"the outsider finds a hidden object through {door}", certain=True)
-    except ListRefused as refusal:
-        if not is_shut_out(refusal.response):
-            raise
+    if door.count(api.outsider.actor, thing):
+        raise Violation(f"the outsider finds a hidden object through {door}", certain=True)
 
     def ask(about: ObjectHandle) -> tuple[Response, list[object]]:
         call = door.first_page(replace(about, parameters=replace(first, marker=about.marker)))
@@ -87,11 +80,11 @@ def reference(api: Api, reference: str, first: Parameters) -> None:
     Evidence: the owner made the object, the outsider was answered about both, and its credentials worked
     before and after.
     """
-    door, thing = Reference(api, reference), api.make(first)
+    door, thing = api.reference(int(reference.partition(".")[2])), api.make(first)
 
     def ask(about: ObjectHandle) -> tuple[Response, list[object]]:
         fresh = api.another(first)
-        answer = door.send(about.id, fresh)
+        answer = door.send(door.call(about.id, fresh))
         return answer, [about.id, fresh.marker]
 
     expect_masked(api, partial(ask, thing), lambda: ask(api.absent(first)), f"the outsider's {door}")

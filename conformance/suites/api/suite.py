@@ -13,7 +13,7 @@ from conformance.spec.areas import COMMAND_AREAS
 from conformance.spec.target import Target
 from conformance.suites.api import consistency, every_refusal, idempotency, legacy, salvage, versions
 from conformance.suites.api.preflight import preflight
-from conformance.suites.api.tryouts import try_settings
+from conformance.suites.api.tryouts.waves import try_settings
 
 
 class ApiSuite(Suite):
@@ -33,7 +33,7 @@ class ApiSuite(Suite):
 
     def prepare(self, run: RunContext, due: list[Requirement]) -> list[str]:
         preflight(run)
-        return try_settings(run, {each.area for each in due})
+        return try_settings(run, due)
 
     def salvage(self, api: Api, requirement: Requirement) -> None:
         if duplicate := salvage.duplicate(api):

@@ -14,7 +14,6 @@ from conformance.authoring.needs import OUTSIDER, READ
 from conformance.authoring.requirements import HARDENING, examples, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import Disturbed
-from conformance.transport.sender import AS_IT_COMES
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -103,7 +102,7 @@ def _measure(api: Api, first: Parameters) -> tuple[list[float], bool]:
         while unusable < MAX_UNUSABLE + len(history) // 10:
             history.set_aside(mark)
             mark, order = history.mark(), random.SystemRandom().sample([0, 1], 2)
-            answers = {at: api.outsider.attempt(calls[at], AS_IT_COMES) for at in order}
+            answers = {at: api.outsider.glance(calls[at]) for at in order}
             if any(each.in_doubt for each in answers.values()):
                 unusable += 1
                 continue

@@ -88,6 +88,7 @@ def test_the_address_includes_the_path_of_base_url(management):
         proxy.update(read="GET /demo/proxies/{id}", delete="DELETE /demo/proxies/{id}")
         proxy["create"]["request"], proxy["list"]["request"] = "POST /demo/proxies", "GET /demo/proxies"
         del proxy["update"], proxy["redeploy"], proxy["children"], document["parents"]
+        del proxy["served"], document["replicas"]
 
     code = TOOLS.replace("/projects/demo", "/demo") + "create('under')"
     assert judged(management, python(code), CHEAP, change=move_prefix).verdict == "pass"

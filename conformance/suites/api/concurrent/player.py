@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from conformance.driver.parameters import Edit
 from conformance.errors import Disturbed
-from conformance.history.delivery import Delivery
 from conformance.suites.api.concurrent.programs import Kind, Round, Step
 from conformance.suites.api.versions import at_replica, write_patiently
-from conformance.transport.connection import Burst
-from conformance.transport.sender import AS_IT_COMES, Sending
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -99,26 +95,14 @@ class Player:
         if len(intents) < 2 and not any(each.repeats or each.kind is Kind.RECREATE for each in intents):
             del self._keyed[known:]
             return False
-        api.run.driver.sender.reserve(len(intents))
-        burst = Burst(len(intents))
-
-        def send(intent: Intent) -> Played:
-            try:
-                if intent.lost:
-                    burst.arrive()
-                how = Sending(Delivery.UNREAD, once=True) if intent.lost else Sending(Delivery.RACED, burst)
-                return Played(intent, intent.caller.attempt(intent.call, replace(how, waits_out_lag=False)))
-            finally:
-                burst.arrive()
-
-        with ThreadPoolExecutor(len(intents)) as pool:
-            self.played += pool.map(send, intents)
+        responses = api.owner.release([(each.caller, each.call, each.lost) for each in intents])
+        self.played += map(Played, intents, responses)
         return True
 
     def look(self) -> Played:
         api = self._api
         intent = Intent(Kind.READ, api.owner, api.calls.read(self.thing))
-        read = api.owner.attempt(intent.call, AS_IT_COMES)
+        read = api.owner.glance(intent.call)
         if read.in_doubt:
             raise Disturbed(f"the owner's read got {read}")
         if not api.driver.is_gone(read):

@@ -60,6 +60,8 @@ def _possible(api: Api, *, versioned: bool) -> set[Kind]:
 
 
 def _play(api: Api, program: Program, player: Player, judge: Judge) -> None:
+    if api.has("delete") and not api.capabilities.deletes_freely:
+        api.scope.notes.append("without deletes, since nothing showed that a freed id stays free")
     for steps in program.rounds:
         if player.play(steps):
             judge.settle()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from conformance.driver.trailing import LAG_MARGIN
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.violations import Violation
 from conformance.errors import Disturbed
 from conformance.suites.api.writes.base import ObjectWrite

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from conformance.driver.margins import LAG_MARGIN
 from conformance.driver.parameters import Edit
-from conformance.driver.side_lists import side_lists
-from conformance.driver.trailing import LAG_MARGIN
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
 
@@ -150,7 +149,7 @@ class KeyedWrite:
 
     def _expect_no_further_traces(self, what: str) -> None:
         learnt = self.api.capabilities.traces
-        for at, effect in enumerate(side_lists(self.api.driver, "effects") if learnt else ()):
+        for at, effect in enumerate(self.api.side_lists("effects") if learnt else ()):
             usual = sum(learnt[name][at] for name in self.writes if name in learnt)
             if (found := self._traces(effect, usual)) <= usual:
                 continue
@@ -164,7 +163,7 @@ class KeyedWrite:
 
     def traces(self) -> list[int]:
         """How many items each of the resource's `effects` has about its object."""
-        return [self._traces(effect, 0) for effect in side_lists(self.api.driver, "effects")]
+        return [self._traces(effect, 0) for effect in self.api.side_lists("effects")]
 
     def _traces(self, effect: SideList, awaited: int) -> int:
         api, thing, lag = self.api, self.subject(), self.api.capabilities.trace_lag

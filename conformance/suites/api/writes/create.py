@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from conformance.driver.calls import Call, ObjectHandle
 from conformance.suites.api.writes.base import KeyedWrite
 
 if TYPE_CHECKING:
+    from conformance.driver.calls import Call, ObjectHandle
     from conformance.driver.parameters import Parameters
 
 
@@ -18,8 +18,7 @@ class Create(KeyedWrite):
         return self.api.calls.create(values, key)
 
     def subject(self) -> ObjectHandle | None:
-        made = self.api.scope.holdings.claim(self.api.name, self.first.marker).remaining
-        return ObjectHandle(made[0].id, self.first) if made else None
+        return self.api.known(self.first)
 
     def has_taken_effect(self, *, patiently: bool = True) -> bool:
         return bool(self.api.readback.count(self.caller, self.first, expected=int(patiently)))

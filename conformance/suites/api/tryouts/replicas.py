@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from bisect import insort
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from conformance.errors import NoEvidence
-from conformance.history.records import OWNER
 from conformance.inventory import ownership
 from conformance.suites.api.preflight import told
-from conformance.transport.sender import AS_IT_COMES
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from conformance.driver.responses import Response
 
 
-def verify(replica: int, api: Api) -> None:
+def try_replica(replica: int, api: Api) -> None:
     """It must show what base_url made, and the other way round. Raises NoEvidence."""
     if not (api.has("read") or api.has("list")):
         raise NoEvidence(f"{api.name} has no read or list that works, to show that it is the same deployment")
@@ -46,9 +45,7 @@ def _require_shown(api: Api, thing: ObjectHandle, replica: int) -> None:
     def shows(answer: Response) -> bool:
         return answer.ok and ownership.bears_marker(api.driver, answer.exchange.body, thing.marker)
 
-    def look() -> Response:
-        return api.driver.send(call, OWNER, how=AS_IT_COMES)
-
+    look = partial(api.owner.glance, call)
     answer = api.driver.poll(look, lambda each: shows(each) or not each.status, api.target.timeouts.list)
     if not answer.status:
         raise NoEvidence(f"it cannot be reached: {answer.exchange.error}")
