@@ -49,6 +49,8 @@ class Held:
     """It has come with the marker, so an object without one under its id is another."""
     edited: bool = False
     """The run has written to it since, which may have replaced the marker."""
+    missed: bool = False
+    """A read did not show it, although nothing had been sent that could remove it."""
     reserved: bool = False
     """Its id will never be anyone else's, so writes to it need no look, even after a delete."""
 

@@ -46,6 +46,7 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
     if reported and sighting is Sighting.NOTHING:
         # One who should not have been able to create may not be able to read.
         held.maker = held.maker if claim.parents or held.maker == "peer" else OWNER.name
+    if reported or (held.missed and claim.parents):
         patience = min(1, resource.target.timeouts.list)
     if patience and sighting is Sighting.NOTHING:
         sighting = resource.poll(look, lambda seen: seen is not Sighting.NOTHING, patience)

@@ -99,7 +99,7 @@ class Holdings:
                 held.standing = Standing.DELETED
         elif held.standing is Standing.OURS:
             if resource.is_gone(response):
-                held.standing = Standing.FORMER
+                held.standing, held.missed = Standing.FORMER, True
             elif response.ok and held.marked and claim.marker.lower() not in response.exchange.text.lower():
                 self._saw_unmarked(resource, claim, held, response)
         elif (

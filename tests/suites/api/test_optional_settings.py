@@ -128,7 +128,7 @@ def test_actions_are_judged_where_the_create_takes_no_key(tmp_path):
     only = ["idempotency.repeat", "idempotency.key_length", "idempotency.in_flight"]
     with served("--fault=debit_answered_but_booked") as server:
         report = judged(server, change, only)
-    assert [result.outcome for result in report.results] == ["fail", "fail", "inapplicable"]
+    assert [result.outcome for result in report.results] == ["fail", "pass", "inapplicable"]
     assert "body.charged went on from" in report.results[0].finding.summary
 
 
