@@ -26,3 +26,7 @@ class OutOfBudget(NoEvidence):
 
 class NotOurs(NoEvidence):
     """A write was not sent, because it might have reached an object that the run did not make."""
+
+
+class OperationFailed(NoEvidence):
+    """A write was accepted, and its operation then ended in failure."""

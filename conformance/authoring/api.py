@@ -38,7 +38,7 @@ class Api:
         self.readback = ReadBack(scope, self.driver)
         self.target, self.contract, self.resource = (
             self.driver.target,
-            self.driver.target.contract,
+            self.driver.contract,
             self.driver.resource,
         )
         self.calls, self.capabilities = self.driver.calls, self.driver.capabilities
@@ -147,11 +147,12 @@ class Api:
         return ObjectHandle(found[0].id, parameters) if found else None
 
     def _take_up(self, caller: Caller, made: str | int, parameters: Parameters) -> ObjectHandle:
-        thing = ObjectHandle(made, parameters, used=list(parameters.drawn(self.resource.create).values()))
+        used = list(parameters.drawn(self.resource.create).values())
+        thing = ObjectHandle(made, parameters, used=used, maker=caller.name)
         self.wait_until_ready(caller, thing)
         if self.capabilities.visible and not self.readback.edits_never_recur():
             # A small number may be there already, as a default.
-            thing.used += [leaf for _, leaf in leaves(self.owner.read(thing).exchange.body)]
+            thing.used += [leaf for _, leaf in leaves(self.owner.read(thing).shown)]
         self.scope.gate.writes.require_ours(self.driver, thing)
         return thing
 
@@ -159,7 +160,18 @@ class Api:
         """Wait until every replica has an object, so that none refuses a write merely for trailing."""
         for replica in self.capabilities.replicas if self.has("read") else ():
             look = partial(self.owner.glance, self.calls.read(thing).at(replica))
-            self.driver.poll(look, lambda read: read.ok, self.target.timeouts.list).require_success()
+            self.driver.poll(look, self.finds, self.target.timeouts.list).require_success()
+
+    def finds(self, read: Response) -> bool:
+        """Whether a read shows an object. One may succeed although there is none."""
+        return read.ok and not self.driver.is_gone(read)
+
+    def has_gone(self, read: Response) -> bool:
+        """After a delete: whether a read shows nothing, or another object that has been given the id."""
+        reused = (
+            read.ok and self.resource.id is not None and str(read.marker) not in read.exchange.text.lower()
+        )
+        return self.driver.is_gone(read) or reused
 
     def reserve(self, thing: ObjectHandle) -> None:
         """Let writes to an object overlap its delete, or follow it. Raises NoEvidence unless that is safe."""
@@ -184,11 +196,7 @@ class Api:
         self.owner.delete(thing).require_success()
 
         def gone(read: Response) -> bool:
-            # A server may hand a freed id to the next object.
-            reused = (
-                read.ok and self.resource.id is not None and thing.marker not in read.exchange.text.lower()
-            )
-            return (read.refused and not read.transient) or self.driver.is_gone(read) or reused
+            return (read.refused and not read.transient) or self.has_gone(read)
 
         limits = self.target.timeouts
         seconds = limits.ready if self.resource.ready else limits.settle

@@ -21,6 +21,8 @@ from conformance.transport.credentials import Credentials
 from conformance.transport.damage import damaged
 from conformance.transport.sender import PLAINLY, Sending
 
+REREADS = 3
+
 
 class Caller:
     """One of the target file's callers, at one resource."""
@@ -53,10 +55,20 @@ class Caller:
         return self.send(self._resource.calls.read(thing))
 
     def update(self, thing: ObjectHandle, edit: Edit, version: Any = None) -> Response:
-        return self.send(self._resource.calls.update(thing, edit, version))
+        """Without a version it carries none or, where one is required, the current one."""
+        return self._send_current(self._resource.calls.update(thing, edit, version))
 
     def delete(self, thing: ObjectHandle) -> Response:
-        return self.send(self._resource.calls.delete(thing))
+        return self._send_current(self._resource.calls.delete(thing))
+
+    def _send_current(self, call: Call) -> Response:
+        """The server may move a version by itself, between the read and the write."""
+        response = self.send(call)
+        for _ in range(REREADS if call.follows_read else 0):
+            if response.ok or (again := self._resource.calls.anew(call)).version == call.version:
+                break
+            response = self.send(call := again)
+        return response
 
     def redeploy(self, thing: ObjectHandle) -> Response:
         return self.send(self._resource.calls.redeploy(thing))

@@ -27,7 +27,7 @@ class Subject:
 
     @property
     def contract(self) -> Contract:
-        return self.target.contract
+        return self.target.contract_of(self.name)
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,14 @@ def caller(name: str) -> Need:
     }[name]
     lines = f'[callers.{name}] # {role}\nbearer = "${{{name.upper()}_TOKEN}}"'
     missing = Lack("untested", f"there is no {name} among the callers", lines)
-    return Need(
-        f"the caller {name}",
-        lambda subject: None if name in subject.target.callers else missing,
-        relies_on=name,
-    )
+    elsewhere = Lack("inapplicable", f"the {name} plays no part on this resource")
+
+    def lack(subject: Subject) -> Lack | None:
+        if name not in subject.target.callers:
+            return missing
+        return None if subject.target.has_caller(name, subject.name) else elsewhere
+
+    return Need(f"the caller {name}", lack, relies_on=name)
 
 
 def control(name: str, *, optional: bool = False) -> Need:
@@ -160,9 +163,11 @@ def _lacks_environments(subject: Subject) -> Lack | None:
 
 
 def _lacks_signer(subject: Subject) -> Lack | None:
-    if subject.target.callers["owner"].alibaba:
+    if subject.target.callers["owner"].access_key:
         return None
     lines = '# Under [callers]: owner = { alibaba = { id = "${KEY_ID}", secret = "${KEY_SECRET}" } }'
+    if subject.contract.extends == "aws":
+        lines = lines.replace("alibaba", "aws").replace(" } }", ', region = "…", service = "…" } }')
     return Lack("untested", "the owner does not sign its requests", lines)
 
 
@@ -199,4 +204,12 @@ CORRELATED = applies_if(
     "a contract with correlation ids",
     lambda s: s.contract.errors.correlation,
     "the contract has no errors.correlation",
+)
+ERROR_KEYS = applies_if(
+    "a contract with errors.key", lambda s: s.contract.errors.key, "the contract has no errors.key"
+)
+ENVELOPED = applies_if(
+    "a contract that gives refusals a key, a message or a correlation id",
+    lambda s: s.contract.errors.has_envelope,
+    "the contract says nothing of a refusal's body",
 )

@@ -140,7 +140,7 @@ def _has_lapsed(api: Api, name: str) -> bool:
 def _proves(api: Api, request: str, response: Response) -> bool:
     if request in (_DECLARED, *_COSTLY):
         return response.ok and (request != "create" or response.id is not None)
-    if response.in_doubt or not (response.ok or response.fits("not_found")):
+    if response.in_doubt or not (response.ok or response.fits("not_found") or response.fits("hidden")):
         return False
     return any(
         _form(each) != _form(response) and 0 < each.status < 500 and not each.throttled

@@ -145,7 +145,7 @@ class ReadBack:
         return {str(slot) for slot in texts if len(edit.value(slot)) >= STAMP_LENGTH} & set(self._visible)
 
     def shows(self, read: Response, edit: Edit) -> bool:
-        return bool(self._visible) and set(self._visible) <= edit.shown_in(read.exchange.body)
+        return bool(self._visible) and set(self._visible) <= edit.shown_in(read.shown)
 
     def visible_values(self, edit: Edit) -> tuple[Any, ...]:
         return tuple(edit.value(slot) for slot in edit.operation.drawn if str(slot) in self._visible)
@@ -179,7 +179,7 @@ class ReadBack:
             )
         elif refused:
             telling = self._stamps(refused) or set(self._visible)
-            if refused.shown_in(read.exchange.body) & telling or (holding and not self.shows(read, holding)):
+            if refused.shown_in(read.shown) & telling or (holding and not self.shows(read, holding)):
                 raise Violation(f"{what} was refused, yet the object changed")
         self._expect_no_action(thing, read, what)
         return read

@@ -51,7 +51,7 @@ class Reference:
     def call(self, mentioned: str | int, fresh: Parameters) -> Call:
         maker = self._maker
         if self.parents is None:
-            operation = describe(self.name, self._template, maker.resource, maker.target.contract)
+            operation = describe(self.name, self._template, maker.resource, maker.contract)
         else:
             operation = replace(maker.calls.operations["create"], name=self.name, template=self._template)
         call = maker.calls.build(operation, ObjectHandle(mentioned, fresh))

@@ -6,6 +6,7 @@ from conformance.cli.catalogue import explain, list_requirements
 from conformance.cli.check import check
 from conformance.cli.client import client
 from conformance.cli.diff import diff
+from conformance.cli.discover import discover
 from conformance.cli.gateway import gateway
 from conformance.cli.init import init
 from conformance.cli.run import run
@@ -23,5 +24,5 @@ def main() -> None:
     """
 
 
-for command in (run, check, init, list_requirements, explain, diff, sweep, serve, gateway, client):
+for command in (run, check, init, discover, list_requirements, explain, diff, sweep, serve, gateway, client):
     main.add_command(command)

@@ -116,6 +116,8 @@ def minimal(schema: Schema, name: str, depth: int = 0) -> Any:
             return False
         case "integer" | "number":
             return _unknown(name, _number(schema))
+    if keywords.get("format") == "binary":
+        return {"filename": "{marker}", "content": _unknown(name, None)}
     if harmless := _FORMATS.get(str(keywords.get("format"))):
         return harmless
     example = keywords.get("example", next(iter(listed(keywords.get("examples"))), None))

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 from conformance.drafting import toml
 from conformance.drafting.collections import Collection
+from conformance.drafting.keys import key_of
 from conformance.drafting.reading import Reading
 from conformance.openapi.schemas import Place, Schema
 from conformance.spec.contract import BUILT_IN, built_in
 
-KEY_HEADER = r"(x-)?idempoten(cy|t)[-_]?(key|token)"
 _KEYS = ("error_key", "errno", "error_code", "code", "error_type", "type", "reason", "key")
 _MESSAGES = ("message", "error_message", "detail", "title", "description", "error_description")
 _CORRELATIONS = ("correlation_id", "request_id", "trace_id")
+_UNKNOWN = "`conformance discover FILE` fills in the contract. Or name one with extends under [contract]: {}."
 
 
 @dataclass
@@ -21,6 +22,8 @@ class ContractDraft:
     areas: list[str] = field(default_factory=list)
     key: Place | None = None
     """Where an error body has its key."""
+    key_header: str | None = None
+    """That in which the contract sends the idempotency key."""
 
     @property
     def from_document(self) -> bool:
@@ -28,7 +31,7 @@ class ContractDraft:
 
 
 def is_keyed(collection: Collection) -> bool:
-    return collection.create.header(KEY_HEADER) is not None
+    return key_of(collection.create) is not None
 
 
 def is_versioned(collection: Collection) -> bool:
@@ -37,45 +40,41 @@ def is_versioned(collection: Collection) -> bool:
 
 
 def named_contract(name: str | None) -> ContractDraft:
-    choice = name or toml.todo(f"one of {', '.join(BUILT_IN)}; or describe the API's own contract here")
-    return ContractDraft(["[contract]", toml.line("extends", choice)])
+    if name is None:
+        return ContractDraft([toml.comment(_UNKNOWN.format(", ".join(BUILT_IN)))])
+    return ContractDraft(["[contract]", toml.line("extends", name)])
 
 
 def draft_contract(readings: list[Reading], collections: list[Collection]) -> ContractDraft:
     errors = _error_places(readings)
     selectors = {part: toml.selector("body", *place) for part, place in errors.items()}
-    keyed = next(filter(is_keyed, collections), None)
+    keys = [key for each in collections if (key := key_of(each.create))]
+    keyed = next((each for each in keys if each.part == "headers"), next(iter(keys), None))
     versioned = any(map(is_versioned, collections))
     areas = ["errors"] * bool(errors) + ["retry", "idempotency"] * bool(keyed) + ["versions"] * versioned
     if not areas:
         return named_contract(None)
     areas.append("schema")
     like = next((name for name in BUILT_IN if errors and built_in(name).get("errors") == selectors), None)
-    lines = ["[contract]"]
+    lines = ["[contract] # what the document shows; `conformance discover FILE` adds the rest"]
     if like:
         lines.append(toml.line("extends", like, "the document's errors have this contract's form"))
-    lines.append(toml.line("areas", areas, 'what the document shows; with an outsider, "masking" too'))
-    if not like:
+        lines.append(toml.line("areas", areas, 'with an outsider, "masking" too'))
+    else:
         lines += [toml.line(f"errors.{part}", selector) for part, selector in selectors.items()]
+    header = keyed.name if keyed and keyed.part == "headers" else None
     if keyed:
-        header = keyed.create.header(KEY_HEADER) or ""
-        schema, required = keyed.create.parameters("header")[header]
-        lines += [
-            toml.line("idempotency.key", {"header": header}),
-            toml.line("idempotency.required", required),
-        ]
-        if schema.keywords.get("format") == "uuid":
+        lines += [toml.line("idempotency.key", {"header": header})] if header else []
+        lines.append(toml.line("idempotency.required", keyed.required))
+        if keyed.schema.keywords.get("format") == "uuid":
             lines.append(toml.line("idempotency.key_format", "uuid"))
-        if not like:
-            unknown = toml.todo("replay if a repeat gets the first answer again, conflict if it is refused")
-            lines.append(toml.line("idempotency.completed", unknown))
     if versioned and not (like and "versions" in built_in(like)):
         lines += [
             toml.line("versions.read", "headers.etag"),
             toml.line("versions.send", {"header": "If-Match"}),
         ]
         lines.append(toml.line("refusals.stale_version", {"status": [409, 412]}))
-    return ContractDraft(lines, areas, errors.get("key"))
+    return ContractDraft(lines, areas, errors.get("key"), header)
 
 
 def _error_places(readings: list[Reading]) -> dict[str, Place]:

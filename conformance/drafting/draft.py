@@ -17,7 +17,7 @@ from conformance.options import UsageError
 from conformance.spec.consistency import suggestion
 
 _OPENING = """\
-# A draft. Replace each TODO, set the variables, and let `conformance check FILE` lead from there.
+# A draft. Replace each TODO, set the variables, and let `conformance discover FILE` fill in the contract.
 # A run makes and deletes many objects of each resource that is not commented out."""
 _SCHEMA = [
     "# The schema area sends the operations of the resources, and others only if they are named here.",
@@ -59,8 +59,9 @@ def draft(
     content = description.content
     readings = [Reading(endpoint, content) for endpoint in description.endpoints]
     candidates: dict[str, ResourceDraft] = {}
-    for collection in find_collections(description):
-        resource = ResourceDraft(collection, parents)
+    found = [ResourceDraft(collection, parents) for collection in find_collections(description)]
+    # Of two with one name, the likelier keeps it.
+    for resource in sorted(found, key=lambda each: bool(each.drawback) and not each.collection.made_beside):
         resource.name = unused(resource.name, candidates)
         candidates[resource.name] = resource
     for name in chosen:

@@ -5,7 +5,8 @@ from typing import Any
 
 from conformance.drafting import bodies, toml
 from conformance.drafting.collections import Collection, identifier, singular
-from conformance.drafting.contract import KEY_HEADER, ContractDraft, is_keyed, is_versioned
+from conformance.drafting.contract import ContractDraft, is_versioned
+from conformance.drafting.keys import key_of
 from conformance.drafting.reading import Reading
 from conformance.history.messages import FORM, JSON
 from conformance.openapi.paths import PARAMETER, segments
@@ -14,6 +15,11 @@ from conformance.spec.consistency import RESERVED
 
 _SECRETS = ("secret", "client_secret", "secret_key", "api_key", "token", "password")
 _CURSORS = ("cursor", "page_token", "next_token", "continuation_token", "continue", "token", "after")
+_BODIES = ("json", "form", "multipart")
+_MULTIPART = "multipart/form-data"
+_WRAPPERS = ("data", "result", "item", "metadata", "object", "resource", "response")
+_ITEMS = ("items", "data", "results", "value", "values", "records", "content")
+_AREAS = ("errors", "access", "masking", "retry", "idempotency", "schema")
 _NEXT = ("next_cursor", "next_page_token", "next_token", "continuation_token", "continue", "cursor")
 
 
@@ -48,6 +54,7 @@ class ResourceDraft:
         """The placeholder for each parameter of the path."""
         self._path = [self._with_parents(at, parents) for at in range(len(collection.path))]
         self._body = collection.create.body[1] if collection.create.body else Schema({})
+        self._key = key_of(collection.create)
         spelt = collection.id_parameter
         stem = plain(spelt).removeprefix(plain(self.name))
         self._id_names = (spelt, stem, "name") if stem.endswith("name") else (spelt, stem)
@@ -75,10 +82,14 @@ class ResourceDraft:
         collection, body = self.collection, self.collection.create.body
         if not collection.delete:
             return "it has no delete, so every object would stay"
-        if body and "json" not in body[0] and body[0] not in (FORM, "*/*"):
+        if body and "json" not in body[0] and body[0] not in (FORM, _MULTIPART, "*/*"):
             return f"its create takes {body[0]}, which must be written by hand"
         if not (self._marker or collection.named_in_path):
             return "its create has no free text to hold {marker}"
+        if collection.made_beside:
+            return (
+                "its create is not at the collection's own address, so make sure that it only makes an object"
+            )
         if not (body or collection.read):
             return "it seems to link objects that exist, and not to make one"
         return None
@@ -86,11 +97,11 @@ class ResourceDraft:
     def lines(self, contract: ContractDraft) -> list[str]:
         collection = self.collection
         lines = [f"[resources.{self.name}]"]
-        lacking = [] if is_versioned(collection) else ["versions"]
-        lacking += [] if is_keyed(collection) else ["retry", "idempotency"]
-        if contract.from_document and set(lacking) & set(contract.areas):
-            lines.append(toml.line("areas", [area for area in contract.areas if area not in lacking]))
-        lines.append(toml.line("create", self._operation(collection.create, "{marker}", with_body=True)))
+        if "versions" in contract.areas and not is_versioned(collection):
+            lines.append(toml.line("areas", list(_AREAS), "all but versions"))
+        if "idempotency" in contract.areas and not self._key:
+            lines.append(toml.line("keyed", [], "the document gives its create no key"))
+        lines.append(toml.line("create", self._create(contract)))
         lines.append("unique = true # the id is the marker" if self._id_is_marker else self._id_line())
         if collection.read:
             lines.append(toml.line("read", self._operation(collection.read)))
@@ -116,6 +127,15 @@ class ResourceDraft:
             lines.append(toml.line("secret", toml.selector("body", *secret)))
         return lines
 
+    def _create(self, contract: ContractDraft) -> Any:
+        """It places the key itself, unless the contract sends that very header."""
+        drafted, key = self._operation(self.collection.create, "{marker}", with_body=True), self._key
+        if key is None or (key.part, key.name) == ("headers", contract.key_header):
+            return drafted
+        operation = drafted if isinstance(drafted, dict) else {"request": drafted}
+        part = key.part if key.part != "body" else next(each for each in operation if each in _BODIES)
+        return operation | {part: operation.get(part, {}) | {key.name: "{key}"}}
+
     def _operation(self, reading: Reading, own: str = "{id}", *, with_body: bool = False) -> Any:
         endpoint = reading.endpoint
         rest = [own if "{" in each else each for each in segments(endpoint.path)[len(self._path) :]]
@@ -129,15 +149,17 @@ class ResourceDraft:
                 else toml.todo("a value")
                 for name, (schema, is_required) in reading.parameters(location).items()
                 if is_required
-                and not re.fullmatch(f"{KEY_HEADER}|if-match|authorization|content-type|accept", name, re.I)
+                and not (self._key and name == self._key.name)
+                and not re.fullmatch(
+                    r"(x-)?idempoten.*|if-match|authorization|content-type|accept", name, re.I
+                )
             }
             operation |= {part: required} if required else {}
         if with_body and reading.body:
             media_type, schema = reading.body
             marker = self._marker if reading is self.collection.create else self._marker_in(schema)
-            operation["form" if media_type == FORM else "json"] = bodies.minimal_body(
-                schema, marker, self.parents
-            )
+            part = {FORM: "form", _MULTIPART: "multipart"}.get(media_type, "json")
+            operation[part] = bodies.minimal_body(schema, marker, self.parents)
             if (
                 "json" in media_type
                 and not media_type.startswith(JSON + ";")
@@ -154,7 +176,9 @@ class ResourceDraft:
 
     def _id_line(self) -> str:
         create = self.collection.create
-        if place := create.success.find(*self._id_names, "id", "uuid"):
+        if place := self._own_member(
+            create.success, *self._id_names, "id", "uuid", *["name"] * (not self._by_id)
+        ):
             return toml.line("id", toml.selector("body", *place))
         if "location" in create.success_headers:
             return toml.line("id", "last_segment(headers.location)")
@@ -163,6 +187,17 @@ class ResourceDraft:
         if beside or create.success.is_open:
             return toml.line("id", toml.selector("body", *beside or (), "id"), "a guess, which check tries")
         return toml.line("id", toml.todo("where the answer to a create has the id, such as body.id"))
+
+    def _own_member(self, answer: Schema, *names: str) -> Place | None:
+        """At the top, or in what merely wraps the object. One further in is of another object."""
+        scalars = [at for at, each in answer.fields(3) if each.type not in ("object", "array", "boolean")]
+        objects = [name for name, each in answer.properties.items() if each.type == "object"]
+        wrappers = {*_WRAPPERS, plain(self.name), *map(plain, self._marker[:-1] if self._marker else ())}
+        # An envelope has a status and such beside its object, but no name or id.
+        if len(objects) == 1 and not any(len(at) == 1 and plain(at[0]) in ("id", "name") for at in scalars):
+            wrappers.add(plain(objects[0]))
+        own = [at for at in scalars if all(plain(name) in wrappers for name in at[:-1])]
+        return next((at for name in names for at in own if plain(at[-1]) == plain(name)), None)
 
     def _list(self, listing: Reading) -> dict[str, Any]:
         drafted = self._operation(listing)
@@ -173,7 +208,15 @@ class ResourceDraft:
         arrays = [
             (at, each) for at, each in page.fields() if each.type == "array" and "error" not in at[-1].lower()
         ]
-        arrays.sort(key=lambda found: found[1].items.type != "object")
+        own = set(self.collection.create.success.properties) | set(self._body.properties)
+        arrays.sort(
+            key=lambda found: (
+                plain(found[0][-1]) != plain(self.collection.path[-1]),
+                found[1].items.type != "object",
+                plain(found[0][-1]) not in _ITEMS,
+                -len(own & set(found[1].items.properties)),
+            )
+        )
         if page.type != "array":
             unknown = toml.todo("where the answer has its items, such as body.items")
             operation["items"] = toml.selector("body", *arrays[0][0]) if arrays else unknown

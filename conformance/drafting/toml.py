@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Item
 
 from conformance.spec.consistency import TODO
 
@@ -22,24 +21,26 @@ def literal(text: str) -> str:
 
 def value(given: Any) -> str:
     """On one line, so that a single # comments it out."""
-    written = _inline(given).as_string().encode(errors="replace").decode()
-    # tomlkit may write the escape character as TOML 1.1 does, which tomllib cannot read.
-    written = re.sub(r"\\.", lambda found: "\x1b" if found[0] == r"\e" else found[0], written)
+    if isinstance(given, dict):
+        members = ", ".join(f"{key(name)} = {value(member)}" for name, member in given.items())
+        return f"{{ {members} }}" if members else "{}"
+    if isinstance(given, list):
+        return f"[{', '.join(map(value, given))}]"
+    plain = isinstance(given, str) and '"' in given and "'" not in given and given.isprintable()
+    return _printable((tomlkit.string(given, literal=True) if plain else tomlkit.item(given)).as_string())
+
+
+def key(*names: str) -> str:
+    return ".".join(name if re.fullmatch(r"[\w-]+", name, re.ASCII) else value(name) for name in names)
+
+
+def _printable(written: str) -> str:
+    written = written.encode(errors="replace").decode()
+    if written.startswith('"'):
+        # tomlkit may write the escape character as TOML 1.1 does, which tomllib cannot read.
+        written = re.sub(r"\\.", lambda found: "\x1b" if found[0] == r"\e" else found[0], written)
     # A draft is printed, so nothing in it may steer a terminal or hide from its reader.
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in written)
-
-
-def _inline(given: Any) -> Item:
-    if isinstance(given, dict):
-        table = tomlkit.inline_table()
-        table.update({name: _inline(member) for name, member in given.items()})
-        return table
-    if isinstance(given, list):
-        array = tomlkit.array()
-        array.extend(map(_inline, given))
-        return array
-    scalar: Item = tomlkit.item(given)
-    return scalar
 
 
 def comment(text: str) -> str:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from conformance.driver.identifiers import new_key, spelled_key
 from conformance.driver.parameters import Edit, Parameters
 from conformance.errors import NoEvidence
-from conformance.history.messages import Request
+from conformance.history.messages import Request, in_base64
 from conformance.history.records import Purpose
-from conformance.spec.contract import Contract
+from conformance.spec.contract import Carrier, Contract
 from conformance.spec.effects import Effect
-from conformance.spec.operations import SAFE_METHODS, Operation, Parts
+from conformance.spec.operations import READING_METHODS, Operation, Parts
 from conformance.spec.repertoire import ResourceOperation, describe, repertoire
 from conformance.spec.target import Resource
 
 NEW_KEY: Any = object()
+NO_VERSION: Any = object()
+"""In place of a version: send none, even where one is required."""
 
 
 @dataclass(eq=False)
@@ -31,6 +34,7 @@ class ObjectHandle:
     absent: bool = False
     used: list[Any] = field(default_factory=list)
     """The values that it has been given."""
+    maker: str = "owner"
 
     @property
     def marker(self) -> str:
@@ -54,6 +58,8 @@ class Call:
     purpose: Purpose = Purpose.TRIAL
     edit: Edit | None = None
     version: Any = None
+    follows_read: bool = False
+    """Its version or its body is from a read made as it was built, since the API takes no write without."""
 
     def with_headers(self, headers: Mapping[str, str]) -> Call:
         return replace(self, request=self.request.with_headers(headers))
@@ -65,12 +71,25 @@ class Call:
         return replace(self, request=replace(self.request, replica=replica))
 
     def with_body_of(self, other: Call) -> Call:
-        same = {"json": other.request.json, "form": other.request.form, "query": other.request.query}
+        same = {name: getattr(other.request, name) for name in ("json", "form", "multipart", "query")}
         return replace(self, request=replace(self.request, **same), mangled=True)
 
     def with_method(self, method: str) -> Call:
-        effect = Effect.READS if method in SAFE_METHODS else Effect.UNDECLARED
+        effect = Effect.READS if method in READING_METHODS else Effect.UNDECLARED
         return replace(self, name=method, effect=effect, request=replace(self.request, method=method))
+
+
+class Basis(NamedTuple):
+    """What a write takes from a read of its object."""
+
+    version: Any = None
+    document: Any = None
+
+
+class Bases(Protocol):
+    def needs_version(self, effect: Effect) -> bool: ...
+
+    def of(self, thing: ObjectHandle) -> Basis: ...
 
 
 class Calls:
@@ -79,6 +98,13 @@ class Calls:
     def __init__(self, resource: Resource, contract: Contract, named: Mapping[str, Any]) -> None:
         self.operations = repertoire(resource, contract)
         self._resource, self._contract, self._named = resource, contract, named
+        self._bases: Bases | None = None
+
+    def based_on(self, bases: Bases) -> Calls:
+        """The same, for one who can read what a write must carry."""
+        bound = copy.copy(self)
+        bound._bases = bases
+        return bound
 
     def build(
         self,
@@ -102,7 +128,18 @@ class Calls:
         named = {**self._named, **thing.parents, "marker": thing.marker, "id": thing.id}
         named["key"] = key if creates else key or thing.marker
         drawn = edit.drawn if edit and not replacing else thing.parameters.drawn(template)
-        request = Request.of(template, named, drawn)
+        request, bases = Request.of(template, named, drawn, self._resource.base64), self._bases
+        wants_version = bool(bases and version is None and bases.needs_version(operation.effect))
+        sends_back = bool(bases and operation.sends_back and not replacing)
+        if bases and (wants_version or sends_back):
+            basis = bases.of(thing)
+            version = basis.version if wants_version else version
+            if sends_back:
+                read = in_base64(basis.document, request.encoded)
+                request = replace(
+                    request, json=_laid_over(_without(read, operation.version_carrier), request.json)
+                )
+        version = None if version is NO_VERSION else version
         if key is not None and operation.key_carrier:
             request = request.carrying(operation.key_carrier, spelled_key(key, rules))
         if version is not None and operation.version_carrier:
@@ -118,6 +155,7 @@ class Calls:
             mangled=replacing is not None,
             edit=edit,
             version=version,
+            follows_read=wants_version or (sends_back and version is None),
         )
 
     def create(
@@ -151,6 +189,8 @@ class Calls:
 
     def anew(self, call: Call) -> Call:
         """The same write to an object as a new operation, under a new key if it takes one."""
+        if call.thing and call.follows_read:
+            return self.build(call.name, call.thing, edit=call.edit).at(call.request.replica)
         if call.thing is None or call.idempotency_key is None:
             return call
         if carrier := self.operations[call.name].key_carrier:
@@ -180,4 +220,20 @@ class Calls:
         if version is None or self._contract.versions is None:
             return call
         request = call.request.carrying(self._contract.versions.send, version)
-        return replace(call, request=request, version=version)
+        return replace(call, request=request, version=version, follows_read=False)
+
+
+def _laid_over(read: Any, changes: Any) -> Any:
+    if not (isinstance(read, dict) and isinstance(changes, dict)):
+        return changes
+    return read | {name: _laid_over(read.get(name), value) for name, value in changes.items()}
+
+
+def _without(document: Any, version: Carrier | None) -> Any:
+    """Whether a write carries a version, and which, is for its sender to say."""
+    if not (version and version.json_path and isinstance(document, dict)):
+        return document
+    name, _, rest = version.json_path.partition(".")
+    if not rest:
+        return {each: value for each, value in document.items() if each != name}
+    return document | {name: _without(document[name], Carrier(json=rest))} if name in document else document

@@ -1,11 +1,12 @@
 """What the preflight learnt about a resource."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
 class Capabilities:
-    """Only the preflight writes this, before any example runs."""
+    """The preflight writes this before any example runs. Later, a capability can only be withdrawn."""
 
     unusable: dict[str, str] = field(default_factory=dict)
     """Why an operation or a caller cannot be relied on, by its name."""
@@ -25,6 +26,11 @@ class Capabilities:
     list_envelope: dict[str, str] | None = None
     """Of a filtered list that held one object, where the target file says nothing of paging."""
     sample_id: str | int | None = None
+    sample_basis: list[Any] = field(default_factory=list)
+    """What a write took from a read, for writes to an address at which there is nothing."""
+    delete_needs_version: bool = False
+    empty_when: str | None = None
+    """True of a read that is a filter, and matches nothing."""
     visible: list[str] = field(default_factory=list)
     """The drawn values of an update that a read shows."""
     completed_key: str | None = None

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from conformance.driver.calls import Calls
@@ -57,15 +57,10 @@ class Driver:
         self.named: dict[str, Any] = {"run": run_id}
         """The placeholders that are the same throughout the run."""
         self.captured: dict[str, Any] = {}
-        self.calls = {
-            name: Calls(each, target.contract, self.named) for name, each in target.resources.items()
-        }
         self.capabilities = {name: Capabilities() for name in target.resources}
         self.scans = {name: SharedScans() for name in target.resources}
         self.trails = {name: Trail(target.timeouts.list) for name in target.resources}
-        self.likenesses = {
-            name: Likeness.of(each, target.contract) for name, each in target.resources.items()
-        }
+        self.adopt(target)
         self.claimed_names: frozenset[str] = frozenset()
         self._claiming = threading.Lock()
         self.controls_on: tuple[ControlState, ...] = ()
@@ -80,6 +75,13 @@ class Driver:
         self._archives: list[Archive] = []
         self._unfiled: deque[Record] = deque()
         self.capture({})
+
+    def adopt(self, target: Target) -> None:
+        """Go by these contracts from now on. Nothing else about the target may differ."""
+        self.target = target
+        contracts = [(name, each, target.contract_of(name)) for name, each in target.resources.items()]
+        self.calls = {name: Calls(each, contract, self.named) for name, each, contract in contracts}
+        self.likenesses = {name: Likeness.of(each, contract) for name, each, contract in contracts}
 
     def capture(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Take values from a set-up step, work out whatever waited for them, and return those that are no
@@ -98,7 +100,7 @@ class Driver:
             headers = fill(target.headers, self.named)
             self.sender.common_headers = {name.lower(): value for name, value in headers.items()}
         for name, caller in target.callers.items():
-            if name not in self._credentials and self._known(caller.credentials):
+            if name not in self._credentials and self._known(caller.credentials, caller.captures):
                 self._credentials[name] = credentials_for(
                     name, caller, self.named, self.sender, self.redactor
                 )
@@ -109,8 +111,8 @@ class Driver:
         with self._claiming:
             self.claimed_names |= {name.lower()}
 
-    def _known(self, templates: Any) -> bool:
-        return all(slot.name in self.named for slot in slots(templates))
+    def _known(self, templates: Any, own: Container[str] = ()) -> bool:
+        return all(slot.name in self.named or slot.name in own for slot in slots(templates))
 
     def credentials(self, caller: str) -> Credentials:
         if caller not in self._credentials:

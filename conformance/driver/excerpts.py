@@ -36,7 +36,7 @@ def shown_body(record: Record, driver: Driver) -> tuple[str, str]:
         if not (lines := _json_lines(text)):
             return _unstructured(record, driver, part)
         shown = "\n".join(map(_json, pruning.of(lines, part) or ()))
-    elif text.lstrip().startswith("<"):
+    elif bodies.is_markup(record.exchange.content):
         shown = _xml(record.exchange.content, pruning, part)
     else:
         kept = pruning.of(document, part)
@@ -89,7 +89,8 @@ def _pruning(record: Record, driver: Driver) -> Pruning:
     declared = record.resource in driver.likenesses and "." not in record.operation
     own = declared and record.operation in driver.calls[record.resource].operations
     names = [record.resource] if own else list(driver.likenesses)
-    errors, exchange, claimed = driver.target.contract.errors, record.exchange, driver.claimed_names
+    errors, exchange = driver.target.contract_of(record.resource).errors, record.exchange
+    claimed = driver.claimed_names
 
     def marked(text: str) -> str:
         lower = text.lower()
@@ -132,7 +133,7 @@ def _json_lines(text: str) -> list[Any]:
 def _xml(content: bytes, pruning: Pruning, part: Part) -> str:
     """Parsed anew, since selectors do not see attributes."""
     with suppress(ValueError, ExpatError):
-        ((root, inside),) = xmltodict.parse(content.lstrip()).items()
+        ((root, inside),) = xmltodict.parse(bodies.markup(content)).items()
         shown = xmltodict.unparse({root: pruning.of(inside, part)}, full_document=False)
         return str(shown)
     pruning.values += 1

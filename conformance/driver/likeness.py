@@ -51,13 +51,19 @@ class Likeness:
             (["", *(plain(part) for part in location[1:] if isinstance(part, str))], str(leaf))
             for parts in writes
             for location, leaf in leaves(parts.templates)
-            if location[0] in ("json", "form", "query")
+            if location[0] in ("json", "form", "multipart", "query")
         ]
         unmarked = {path[-1] for path, leaf in values if "{marker}" not in leaf}
         sent = frozenset(pair for path, _ in values for pair in pairwise(path))
         listing, versions, deployment = resource.listing, contract.versions, contract.deployment
-        ids = [field_names(each)[-1:] for each in (resource.id, listing and listing.id) if each]
-        selectors = [resource.id, resource.ready, resource.gone, *resource.secrets, *resource.replayed]
+        ids = [field_names(each)[-1:] for each in (resource.id_selector, listing and listing.id) if each]
+        selectors = [
+            resource.id_selector,
+            resource.ready,
+            resource.gone,
+            *resource.secrets,
+            *resource.replayed,
+        ]
         selectors += [action.effect for action in resource.actions.values()]
         selectors += [listing.items if listing else None, versions.read if versions else None]
         selectors += [deployment.status, deployment.failures, "environment"] if deployment else []

@@ -77,8 +77,10 @@ def item_id(resource: Resource, item: Any, marker: str) -> str | int | None:
         return usable_id(select(resource.listing.id, item))
     if resource.id is None:
         return marker
-    names = [json.dumps(name) for name in field_names(resource.id)[1:]]
+    names = [json.dumps(name) for name in (field_names(resource.id)[1:] if resource.id_selector else ())]
     selectors = [".".join(names[start:]) for start in range(len(names))] + ["id"]
+    if not resource.id_selector:
+        selectors[:0] = [json.dumps(slot.field) for slot in resource.create.slots if slot.name == "key"]
     return next((found for each in selectors if (found := usable_id(select(each, item))) is not None), None)
 
 

@@ -148,17 +148,21 @@ def _following(operation: ListOperation, first: Request, page: Exchange, base_ur
         return None
     if operation.cursor:
         return first.carrying(operation.cursor, token)
+    if following := under(base_url, page, token, first):
+        return following
+    raise NoEvidence("the list's next page is not under base_url, so it gets no credentials; set list.cursor")
+
+
+def under(base_url: str, answer: Exchange, given: str, like: Request) -> Request | None:
+    """A request to an address that an answer gave. None unless that is under the base URL."""
     try:
-        address, base = urlsplit(urljoin(page.url, token)), urlsplit(base_url)
+        address, base = urlsplit(urljoin(answer.url, given)), urlsplit(base_url)
     except ValueError:
-        raise NoEvidence("the list's next page is not an address; set list.cursor") from None
-    path = address.path if address.path.startswith(base.path + "/") else None
-    if (address.scheme, address.netloc) != (base.scheme, base.netloc) or path is None:
-        raise NoEvidence(
-            "the list's next page is not under base_url, so it gets no credentials; set list.cursor"
-        )
+        return None
+    if address[:2] != base[:2] or not address.path.startswith(base.path + "/"):
+        return None
     query = tuple(parse_qsl(address.query, keep_blank_values=True))
-    return replace(first, path=quote(path.removeprefix(base.path), safe="/%:@"), query=query)
+    return replace(like, path=quote(address.path.removeprefix(base.path), safe="/%:@"), query=query)
 
 
 def totals(page: Exchange, items: Sequence[Any] = ()) -> dict[str, int]:

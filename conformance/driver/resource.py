@@ -3,13 +3,14 @@
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar, cast
 
-from conformance.driver import excerpts, listing
+from conformance.driver import excerpts, following, listing, refusal_places
+from conformance.driver.bases import ReadBases
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.driver import Driver
 from conformance.driver.parameters import Parameters, Shape
@@ -44,12 +45,14 @@ class ResourceDriver:
         """With `essential`, its requests go out even after the run has halted."""
         self.driver, self.name, self.history, self.essential = driver, name, history, essential
         self.target, self.resource = driver.target, driver.target.resources[name]
-        self.calls, self.capabilities = driver.calls[name], driver.capabilities[name]
+        self.contract, self.capabilities = self.target.contract_of(name), driver.capabilities[name]
+        self.bases = ReadBases(self.resource, self.contract.versions, self.capabilities, self.inspect)
+        self.calls = driver.calls[name].based_on(self.bases)
         self.trail = driver.trails[name]
 
     def has(self, name: str) -> bool:
         """Whether an operation or a caller is declared, and did not fail in the preflight."""
-        declared = name in self.target.callers or name in self.calls.operations
+        declared = self.target.has_caller(name, self.name) or name in self.calls.operations
         return declared and name not in self.capabilities.unusable
 
     def parameters(self, shape: Shape | None = None, marker: str | None = None) -> Parameters:
@@ -72,7 +75,11 @@ class ResourceDriver:
         )
         send = partial(self._send_once, call, actor, credentials, how, turn)
         if call.effect.writes:
-            self.trail.saw_write(response := send(0)[0])
+            response = send(0)[0]
+            try:
+                self._follow(response)
+            finally:
+                self.trail.saw_write(response)
             return response
         if not how.waits_out_lag:
             return send(0)[0]
@@ -82,10 +89,21 @@ class ResourceDriver:
         response, age = send(math.inf)
         return response if age is None else self._catch_up(send, response, age)
 
+    def _follow(self, write: Response) -> None:
+        poll, replica = self.resource.poll, write.call.request.replica
+        if not (poll and write.ok) or write.purpose.foresees_failure:
+            return
+        if request := following.request_for(
+            poll, write, self.driver.named, self.driver.sender.addresses[replica]
+        ):
+            request = replace(request, replica=replica, encoded=self.resource.base64)
+            ask = partial(self.send, actor=Actor(write.actor.name))
+            write.sequel = following.last_answer(poll, write, request, ask, self.pause, self.target.timeouts)
+
     def _await_writes(self, marker: str) -> None:
-        while (seconds := self.trail.wait(marker)) and not self.target.contract.fresh_reads:
+        while (seconds := self.trail.wait(marker)) and not self.contract.fresh_reads:
             self.pause(min(seconds, 0.1))
-        if not self.target.contract.fresh_reads:
+        if not self.contract.fresh_reads:
             self.history.saw_read(self.name, self.trail.age(marker))
 
     def _catch_up(self, send: _Read, response: Response, lag: float) -> Response:
@@ -100,7 +118,7 @@ class ResourceDriver:
             self.history.set_aside(mark)
         if response.ok and not response.stale:
             with self.trail.measuring(lag) as due:
-                if due and not self.target.contract.fresh_reads:
+                if due and not self.contract.fresh_reads:
                     self._measure(send, lag)
         return response
 
@@ -126,7 +144,7 @@ class ResourceDriver:
         patience: float,
     ) -> tuple[Response, float | None]:
         """Returns also how long after a write it was sent, if it is a read that does not show that write."""
-        driver, controls, contract = self.driver, self.driver.controls_on, self.target.contract
+        driver, controls, contract = self.driver, self.driver.controls_on, self.contract
 
         def is_own(exchange: Exchange) -> bool:
             return (turn, exchange.status) in self.history.proven or any(
@@ -150,6 +168,7 @@ class ResourceDriver:
             waits_out_outage=how.waits_out_outage and not controls,
             repeatable=how.repeatable or not call.effect.writes,
             is_own=is_own,
+            contract=contract,
             # What a control causes says nothing about the load.
             kind=None if controls or how.once else (self.name, call.name),
         )
@@ -163,10 +182,25 @@ class ResourceDriver:
         for each in tries[:-1]:
             self._record(read(each, superseded=True))
         response = read(tries[-1], superseded=False)
+        response.sequel = sequel = self._version_beside(response)
         if (age := self._trailed_by(response) if how.waits_out_lag else None) is not None:
             response = read(tries[-1], superseded=age < patience, stale=True)
+            response.sequel = sequel
         self._record(response)
         return response, age
+
+    def _version_beside(self, read: Response) -> Response | None:
+        call = read.call
+        if not (self.resource.version and call.name == "read" and call.thing and read.ok) or self.is_gone(
+            read
+        ):
+            return None
+        asked = replace(self.calls.build("version", call.thing), purpose=call.purpose)
+        negotiated = {
+            name: value for name, value in call.request.headers.items() if name == "accept-encoding"
+        }
+        asked = asked.with_headers(negotiated).at(call.request.replica)
+        return self.send(asked, Actor(read.actor.name), how=Sending(waits_out_lag=False))
 
     def _trailed_by(self, read: Response) -> float | None:
         if read.operation != "read":
@@ -179,7 +213,8 @@ class ResourceDriver:
 
     def _record(self, response: Response) -> None:
         exchange = response.exchange
-        for selector in self.resource.secrets if response.effect.writes and response.ok else ():
+        issues = response.ok and (response.effect.writes or response.operation == "poll")
+        for selector in self.resource.secrets if issues else ():
             if secret := exchange.select_text(selector):
                 self.driver.redactor.add_issued(secret)
         if response.purpose is Purpose.PAGE and response.ok and len(exchange.content) > MAX_KEPT_PAGE_BYTES:
@@ -196,7 +231,7 @@ class ResourceDriver:
     def is_gone(self, read: Response) -> bool:
         """Whether a read shows that nothing is there. One that merely failed does not."""
         if read.ok:
-            return bool(read.exchange.select(self.resource.gone))
+            return bool(read.exchange.select(self.resource.gone or self.capabilities.empty_when))
         return (
             read.refused
             and not read.transient
@@ -206,6 +241,17 @@ class ResourceDriver:
     def is_ready(self, read: Response) -> bool:
         selector = self.calls.operations["create"].complete_when
         return selector is None or bool(read.exchange.select(selector))
+
+    def misplaced_in(self, refusals: Sequence[Response]) -> list[str]:
+        """Advice on each selector of `errors` that finds nothing in refusals which seem to have that part."""
+        samples = [refusal_places.Sample(str(at), each.exchange) for at, each in enumerate(refusals)]
+        return [
+            f"if the {part} is meant to be at {place.selector}, correct errors.{part}"
+            for part, place in refusal_places.guess(samples).items()
+            if (given := getattr(self.contract.errors, part))
+            and not any(each.exchange.select(given) for each in refusals)
+            and place.selector.startswith("body")
+        ]
 
     # Lists
 

@@ -10,7 +10,7 @@ from conformance.history.lazy import lazy
 from conformance.history.messages import Exchange
 from conformance.history.records import Actor, ControlState, Record, RequestOutcome, Symptom, Turn
 from conformance.spec.contract import RefusalName
-from conformance.spec.target import Target
+from conformance.spec.target import KEY_AS_ID, Target
 
 
 class Response(Record):
@@ -31,12 +31,13 @@ class Response(Record):
         stale: bool = False,
     ) -> None:
         """With `own`, a status that could be noise is known to be the API's answer to this request."""
-        contract, status = target.contract, exchange.status
+        contract, status = target.contract_of(resource), exchange.status
         outcome = outcomes.outcome_of(exchange, contract, own=own)
         doubtful = throttled = False
+        by_role = outcomes.is_denied_by_role(exchange, contract, actor, writes=call.effect.writes)
         if status and outcome is not RequestOutcome.ACCEPTED and not call.purpose.foresees_failure:
             throttled = outcomes.is_throttled(exchange, contract)
-            rejected = not actor.altered and outcomes.is_unauthorized(exchange, contract)
+            rejected = not (actor.altered or by_role) and outcomes.is_unauthorized(exchange, contract)
             caused = any(outcomes.is_caused_by(state, exchange, contract) for state in controls)
             doubtful = not (throttled or caused) and (rejected or outcomes.may_pass(exchange, contract))
         transient = outcome is RequestOutcome.REFUSED and (throttled or (doubtful and not own))
@@ -50,7 +51,9 @@ class Response(Record):
         self.call, self.status = call, exchange.status
         self.cause: str | None = None
         """Set once it is certain why this was refused. An empty `cause` argument leaves it unset."""
-        self._contract, self._id_selector = contract, target.resources[resource].id
+        self.sequel: Response | None = None
+        """For a write, the last answer about its operation; for a read, that of the resource's `version`."""
+        self._contract, self._id_selector, self._by_role = contract, target.resources[resource].id, by_role
 
     @property
     def ok(self) -> bool:
@@ -63,7 +66,18 @@ class Response(Record):
 
     @property
     def unauthorized(self) -> bool:
-        return outcomes.is_unauthorized(self.exchange, self._contract)
+        """Whether its credentials were rejected."""
+        return outcomes.is_unauthorized(self.exchange, self._contract) and not self._by_role
+
+    @property
+    def result(self) -> Exchange:
+        """The answer that tells what came of a write, or the version of a read."""
+        return (self.sequel or self).exchange
+
+    @property
+    def shown(self) -> Any:
+        """All that a read shows of its object."""
+        return [self.exchange.body, self.result.body] if self.sequel else self.exchange.body
 
     @property
     def shut_out(self) -> bool:
@@ -88,15 +102,16 @@ class Response(Record):
         """The object that this response to a create is about."""
         if self._id_selector is None:
             return self.call.marker if self.ok else None
-        return usable_id(self.exchange.select(self._id_selector))
+        if self._id_selector == KEY_AS_ID:
+            return usable_id(self.idempotency_key) if self.ok else None
+        found = (usable_id(each.select(self._id_selector)) for each in (self.result, self.exchange))
+        return next((each for each in found if each is not None), None)
 
     @property
     def version(self) -> Any:
         versions = self._contract.versions
         return (
-            self.exchange.select(versions.read)
-            if versions and self.exchange.select_text(versions.read)
-            else None
+            self.result.select(versions.read) if versions and self.result.select_text(versions.read) else None
         )
 
     def fits(self, refusal: RefusalName) -> bool:

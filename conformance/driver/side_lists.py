@@ -28,7 +28,9 @@ class SideList:
 
     def first_page(self, thing: ObjectHandle) -> Call:
         named = {**self._resource.driver.named, "marker": thing.marker, "id": thing.id}
-        request = Request.of(self.operation, named, thing.parameters.drawn(self.operation))
+        request = Request.of(
+            self.operation, named, thing.parameters.drawn(self.operation), self._resource.resource.base64
+        )
         return Call(self.name, request, Effect.LISTS)
 
     def read(self, actor: Actor, thing: ObjectHandle, *, whole: bool = False) -> Scan:

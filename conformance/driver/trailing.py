@@ -122,7 +122,7 @@ class Trail:
         if gone:
             stale = bool(written.maker) and read.actor.name in (written.maker, "reader")
         else:
-            edits, body = written.edits if read.ok and visible else [], read.exchange.body
+            edits, body = written.edits if read.ok and visible else [], read.shown
             stale = bool(edits) and not any(edit.shown_in(body).issuperset(visible) for edit, _ in edits)
         age = read.exchange.sent - written.proven
         return age if stale and age > 0 else None

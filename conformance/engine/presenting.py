@@ -95,7 +95,7 @@ class Presenter:
         )
 
     def _fields(self, record: Record, start: float, body_limit: int) -> dict[str, Any]:
-        exchange, errors = record.exchange, self._driver.target.contract.errors
+        exchange, errors = record.exchange, self._driver.target.contract_of(record.resource).errors
 
         def optional(selector: str | None) -> str | None:
             value = exchange.select_text(selector)

@@ -1,12 +1,17 @@
 """Turning the bytes of an answer into data, within limits."""
 
+import base64
+import codecs
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 from xml.parsers.expat import ExpatError
 
 import xmltodict
+
+from conformance.spec.placeholders import Location, map_strings
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
@@ -40,7 +45,9 @@ def _check_size(content: bytes | bytearray) -> None:
 def parse(content: bytes) -> Any:
     """JSON or XML as data, whatever its label; anything else as text."""
     try:
-        value = _xml(content) if content.lstrip().startswith(b"<") else json.loads(content)
+        # A byte that is not UTF-8, in a message, must not hide the members beside it.
+        encoding = json.detect_encoding(content)
+        value = _xml(content) if is_markup(content) else json.loads(content.decode(encoding, "replace"))
         if content.count(b"[") + content.count(b"{") + content.count(b"<") < MAX_DEPTH or _is_shallow(value):
             return value
     except (ValueError, LookupError, RecursionError, ExpatError):
@@ -48,9 +55,37 @@ def parse(content: bytes) -> Any:
     return content.decode(errors="replace")
 
 
+def markup(content: bytes) -> bytes:
+    """Without what may stand before an XML document."""
+    return content.removeprefix(codecs.BOM_UTF8).lstrip()
+
+
+def is_markup(content: bytes) -> bool:
+    return markup(content).startswith(b"<")
+
+
+def field_of(location: Location) -> str:
+    return next((part for part in reversed(location) if isinstance(part, str)), "")
+
+
+def from_base64(content: bytes, names: Collection[str]) -> bytes:
+    """JSON with the members of these names decoded. One that is no Base64 of a text stays as it is."""
+
+    def decode(text: str, location: Location) -> str:
+        with suppress(ValueError):
+            if field_of(location) in names:
+                return base64.b64decode(text, validate=True).decode()
+        return text
+
+    document = None if is_markup(content) else parse(content)
+    if not isinstance(document, dict | list) or (decoded := map_strings(document, decode)) == document:
+        return content
+    return json.dumps(decoded).encode()
+
+
 def _xml(content: bytes) -> Any:
     document = xmltodict.parse(
-        content.lstrip(),
+        markup(content),
         xml_attribs=False,
         postprocessor=lambda _, name, value: (name.rpartition(":")[2], value),
     )

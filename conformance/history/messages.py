@@ -1,8 +1,10 @@
 """Requests, and the exchanges that sending them makes."""
 
+import base64
 import copy
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -11,13 +13,17 @@ from conformance.history import bodies
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.lazy import lazy
 from conformance.spec.contract import Carrier, as_list
-from conformance.spec.operations import Operation, RequestOrCommand
+from conformance.spec.operations import RequestTemplate
 from conformance.spec.placeholders import Location, fill_text, map_strings
 from conformance.spec.selectors import select
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
+# Always the same, so that a repeat is the same bytes.
+MULTIPART = "multipart/form-data; boundary=conformance-4f9c1d7e2b8a6035"
 Pairs = tuple[tuple[str, str], ...]
+# Repeated headers are joined by commas, which the date of an Expires holds too.
+_COOKIE = re.compile(r"(?:^|,)\s*([^\s=;,]+)=([^;,]*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,19 +40,24 @@ class Request:
     content: bytes | None = None
     replica: int = 0
     """Where a path goes: 0 is base_url, and the target's replicas follow."""
+    multipart: Mapping[str, Any] | None = None
+    encoded: Collection[str] = ()
+    """The names whose values travel in Base64, in it and in its answer."""
 
     @classmethod
     def of(
         cls,
-        operation: Operation | RequestOrCommand,
+        operation: RequestTemplate,
         named: Mapping[str, Any],
         drawn: Mapping[tuple[Location, int], Any] | None = None,
+        encoded: Collection[str] = (),
     ) -> "Request":
         def filled(template: str, location: Location) -> Any:
             encode = {"json": None, "path": _path_segment}.get(str(location[0]), str)
             return fill_text(template, named, drawn, location, encode)
 
         parts = map_strings(operation.templates, filled)
+        parts = in_base64(parts, encoded)
         path, _, inline_query = parts["path"].partition("?")
         return cls(
             operation.method,
@@ -56,16 +67,22 @@ class Request:
             parts.get("json"),
             _pairs(parts["form"]) if "form" in parts else None,
             parts["body"].encode() if "body" in parts else None,
+            multipart=parts.get("multipart"),
+            encoded=encoded,
         )
 
     @property
     def body(self) -> bytes:
         if self.json is not None:
             return json.dumps(self.json, separators=(",", ":")).encode()
+        if self.multipart is not None:
+            return _multipart(self.multipart)
         return self.content or b"" if self.form is None else encode_pairs(self.form).encode()
 
     @property
     def media_type(self) -> str | None:
+        if self.multipart is not None:
+            return MULTIPART
         return JSON if self.json is not None else FORM if self.form is not None else None
 
     def with_headers(self, headers: Mapping[str, str]) -> "Request":
@@ -75,15 +92,20 @@ class Request:
         return replace(self, query=_updated(self.query, query))
 
     def with_content(self, content: bytes, media_type: str) -> "Request":
-        return replace(self, json=None, form=None, content=content).with_headers({"content-type": media_type})
+        bare = replace(self, json=None, form=None, multipart=None, content=content)
+        return bare.with_headers({"content-type": media_type})
 
     def carrying(self, carrier: Carrier, value: Any) -> "Request":
+        if carrier.name in self.encoded:
+            value = base64.b64encode(str(value).encode()).decode()
         if carrier.header:
             return self.with_headers({carrier.header: str(value)})
         if carrier.query:
             return self.with_query({carrier.query: str(value)})
         if self.content is not None or not isinstance(self.json, dict | None):
             return self  # A deliberately malformed body has no place for it.
+        if carrier.form and self.multipart is not None:
+            return replace(self, multipart={**self.multipart, carrier.form: str(value)})
         if carrier.form:
             return replace(self, form=_updated(self.form or (), {carrier.form: str(value)}))
         document = table = copy.deepcopy(self.json or {})
@@ -93,6 +115,25 @@ class Request:
                 return self
         table[name] = value
         return replace(self, json=document)
+
+
+def in_base64(document: Any, names: Collection[str]) -> Any:
+    def encode(text: str, location: Location) -> str:
+        return base64.b64encode(text.encode()).decode() if bodies.field_of(location) in names else text
+
+    return map_strings(document, encode) if names else document
+
+
+def _multipart(parts: Mapping[str, Any]) -> bytes:
+    import httpx  # It takes long to import, and few requests need it.
+
+    files = {
+        name: (part.get("filename"), part["content"].encode(), part.get("type"))
+        if isinstance(part, dict)
+        else (None, _pairs({name: part})[0][1].encode(), None)
+        for name, part in parts.items()
+    }
+    return httpx.Request("POST", "/", files=files, headers={"content-type": MULTIPART}).read()
 
 
 def encode_pairs(pairs: Pairs) -> str:
@@ -151,7 +192,15 @@ class Exchange:
     def select(self, selector: str | None) -> Any:
         if selector is None:
             return None
-        return select(selector, {"status": self.status, "headers": self.headers, "body": self.body})
+        document = {"status": self.status, "headers": self.headers, "body": self.body}
+        # Few selectors need these, and every response meets several.
+        if "cookies" in selector or "text" in selector:
+            document |= {"cookies": self.cookies, "text": self.text}
+        return select(selector, document)
+
+    @property
+    def cookies(self) -> dict[str, str]:
+        return {name: value.strip() for name, value in _COOKIE.findall(self.headers.get("set-cookie", ""))}
 
     def select_text(self, selector: str | None) -> str | None:
         """The selected value if it is a number or a text that is not blank."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from conformance.history.records import ControlState, RequestOutcome
+from conformance.history.records import Actor, ControlState, RequestOutcome
 
 if TYPE_CHECKING:
     from conformance.history.messages import Exchange
@@ -24,11 +24,15 @@ def outcome_of(exchange: Exchange, contract: Contract, *, own: bool = False) -> 
     if is_success(exchange, contract):
         return RequestOutcome.ACCEPTED
     # A redirect is never followed, and may come before the work or after it.
-    if status < 200 or 300 <= status < 400:
+    if status < 200 or (300 <= status < 400 and not _is_named_redirect(exchange, contract)):
         return RequestOutcome.UNKNOWN
     if could_be_gateway(exchange, contract) and not own:
         return RequestOutcome.UNKNOWN
     return RequestOutcome.REFUSED
+
+
+def _is_named_redirect(exchange: Exchange, contract: Contract) -> bool:
+    return any(fits(exchange, contract, entry) for entry in contract.refusals.values())
 
 
 def could_be_gateway(exchange: Exchange, contract: Contract) -> bool:
@@ -79,7 +83,14 @@ def missing_from_envelope(exchange: Exchange, contract: Contract) -> list[str]:
         "message": (rules.message, message),
         "correlation id": (rules.correlation, exchange.select_text(rules.correlation)),
     }
-    return [f"{part} at {selector}" for part, (selector, value) in parts.items() if selector and not value]
+    if exchange.status in rules.uncorrelated:
+        del parts["correlation id"]
+    # Of a selector that tries several places, the first stands for all.
+    return [
+        f"{part} at {selector.partition('||')[0].strip()}" + " or elsewhere" * ("||" in selector)
+        for part, (selector, value) in parts.items()
+        if selector and not value
+    ]
 
 
 def _bears_own_mark(exchange: Exchange, contract: Contract) -> bool:
@@ -118,3 +129,12 @@ def is_unauthorized(exchange: Exchange, contract: Contract) -> bool:
     return exchange.status == 401 or (
         bool(contract.refusal("unauthorized").key) and is_declared(exchange, contract, "unauthorized")
     )
+
+
+def is_denied_by_role(exchange: Exchange, contract: Contract, actor: Actor, *, writes: bool) -> bool:
+    """Whether a 401 is what the contract gives this caller even with working credentials."""
+    denied = actor.name == "outsider" or (actor.name == "reader" and writes)
+    if exchange.status != 401 or actor.altered or not denied:
+        return False
+    entry = contract.refusal("hidden" if actor.name == "outsider" else "permission_denied")
+    return 401 in entry.status and (exchange.method == "HEAD" or fits(exchange, contract, entry))

@@ -52,7 +52,9 @@ class Held:
     missed: bool = False
     """A read did not show it, although nothing had been sent that could remove it."""
     reserved: bool = False
-    """Its id will never be anyone else's, so writes to it need no look, even after a delete."""
+    """Writes to it may overlap its delete, since its id is not given out again at once."""
+    freed: bool = False
+    """It is reserved, and a delete may have removed it."""
 
     def confirm(self) -> None:
         self.standing, self.marked = Standing.OURS, True

@@ -21,7 +21,7 @@ _NOT_REPEATED = Sending(waits_out_outage=False)
 
 
 def handle_of(resource: ResourceDriver, claim: Claim, held: Held) -> ObjectHandle:
-    return ObjectHandle(held.id, resource.parameters(marker=claim.marker), claim.parents)
+    return ObjectHandle(held.id, resource.parameters(marker=claim.marker), claim.parents, maker=held.maker)
 
 
 def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
@@ -100,7 +100,7 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
         try:
             if held.standing is not Standing.OURS and not confirm(resource, claim, held):
                 return
-            if attempt == DELETE_ATTEMPTS or _try_delete(resource, claim, held, first=attempt == 0):
+            if attempt == DELETE_ATTEMPTS or _try_delete(resource, claim, held, attempt):
                 return
         except NoEvidence as error:
             claim.failure, unseen = str(error), unseen + 1
@@ -109,7 +109,7 @@ def _delete(resource: ResourceDriver, claim: Claim, held: Held) -> None:
         resource.pause(0.1 * attempt)
 
 
-def _try_delete(resource: ResourceDriver, claim: Claim, held: Held, *, first: bool) -> bool:
+def _try_delete(resource: ResourceDriver, claim: Claim, held: Held, attempt: int) -> bool:
     thing, maker, seconds = (
         handle_of(resource, claim, held),
         Actor(held.maker),
@@ -121,17 +121,18 @@ def _try_delete(resource: ResourceDriver, claim: Claim, held: Held, *, first: bo
             lambda read: not read.ok or resource.is_gone(read) or resource.is_ready(read),
             seconds,
         )
+    # A sweep has no preflight to tell it that a delete is refused without a version.
+    versioned = resource.contract.versions and resource.has("read") and attempt % 2
+    call = resource.calls.delete(thing, resource.bases.of(thing).version if versioned else None)
     held.standing = Standing.FORMER
-    response = resource.send(
-        replace(resource.calls.delete(thing), purpose=Purpose.UPKEEP), maker, how=_NOT_REPEATED
-    )
+    response = resource.send(replace(call, purpose=Purpose.UPKEEP), maker, how=_NOT_REPEATED)
     claim.failure = f"{maker}'s delete got {response}"
 
     def goes_within(seconds: float) -> bool:
         look = partial(ownership.look, resource, maker, thing, claim.fields)
         return resource.poll(look, lambda seen: seen is not Sighting.OURS, seconds) is not Sighting.OURS
 
-    if first and not response.ok and resource.is_gone(response) and resource.has("read"):
+    if not attempt and not response.ok and resource.is_gone(response) and resource.has("read"):
         # A read that trails goes on showing what an earlier delete has removed.
         goes_within(resource.target.timeouts.list)
     # It counts against the cap, and may be billed, until it has gone.

@@ -1,20 +1,26 @@
 """Sending a create, and taking on what it made or may have made."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from conformance.driver.calls import Call
+from conformance.driver.calls import Call, ObjectHandle
+from conformance.driver.identifiers import new_key, spelled_key
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
+from conformance.errors import NoEvidence
 from conformance.history.delivery import Delivery, Mishap
-from conformance.history.records import Actor
+from conformance.history.records import Actor, Purpose
 from conformance.inventory import creates, ownership
 from conformance.inventory.claims import Claim, Held, Search, Standing
 from conformance.inventory.creates import Novelty
 from conformance.inventory.holdings import Holdings
 from conformance.inventory.inventory import Inventory
+from conformance.inventory.ownership import Sighting
 from conformance.transport.credentials import Credentials
-from conformance.transport.sender import Sending
+from conformance.transport.sender import PLAINLY, Sending
+
+CREATED = 201
 
 
 class CreateGate:
@@ -23,6 +29,54 @@ class CreateGate:
         self._keys: set[str] = set()
 
     def send(
+        self,
+        resource: ResourceDriver,
+        call: Call,
+        actor: Actor,
+        credentials: Credentials | None,
+        how: Sending,
+    ) -> Response:
+        repeat = call.idempotency_key in self._keys
+        response = self._send(resource, call, actor, credentials, how)
+        if call.mangled and not (repeat or self._caps.capped) and self._is_unmarked(resource, response):
+            with suppress(NoEvidence):
+                self._prove_by_twin(resource, response, credentials)
+        return response
+
+    def _is_unmarked(self, resource: ResourceDriver, created: Response) -> bool:
+        """Whether it reported a new object in which a read shows no marker."""
+        held = self._held(resource, created)
+        if not (held and held.standing is Standing.REPORTED and not held.marked and resource.has("read")):
+            return False
+        thing = ObjectHandle(held.id, resource.parameters(marker=created.marker), created.call.parents)
+        with suppress(NoEvidence):
+            return ownership.look(resource, created.actor, thing) is Sighting.OTHER
+        return False
+
+    def _held(self, resource: ResourceDriver, created: Response) -> Held | None:
+        claim = self._holdings.claim(resource.name, created.marker or "", created.call.parents)
+        said_so = created.ok and created.status == CREATED and resource.capabilities.ids_verified
+        return claim.objects.get(str(created.id)) if said_so else None
+
+    def _prove_by_twin(
+        self, resource: ResourceDriver, first: Response, credentials: Credentials | None
+    ) -> None:
+        """A server that ignores a body makes an object without the marker, which might be one that it found.
+
+        It was made, if the same request is then answered with 201 and another id.
+        """
+        call, rules = replace(first.call, purpose=Purpose.UPKEEP), resource.contract.idempotency
+        if carrier := resource.calls.operations["create"].key_carrier:
+            key = new_key(rules)
+            call = replace(
+                call, request=call.request.carrying(carrier, spelled_key(key, rules)), idempotency_key=key
+            )
+        second = self._send(resource, call, first.actor, credentials, PLAINLY)
+        if second.id != first.id and self._is_unmarked(resource, second):
+            for held in filter(None, (self._held(resource, each) for each in (first, second))):
+                held.standing = Standing.OURS
+
+    def _send(
         self,
         resource: ResourceDriver,
         call: Call,

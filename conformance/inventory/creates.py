@@ -1,11 +1,13 @@
 """What a create, and its response, say about the objects under a claim."""
 
+import json
 from collections.abc import Iterable
 from enum import Enum, auto
 
 from conformance.driver.calls import Call
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
+from conformance.history import bodies
 from conformance.inventory import ownership
 from conformance.inventory.claims import Claim, Held, Standing
 
@@ -30,7 +32,9 @@ def marker_placing(resource: ResourceDriver, call: Call, marker: str) -> tuple[b
     if not call.mangled:
         return True, set()
     request = call.request
-    sent = [request.json, dict(request.form or ()), dict(request.query)]
+    sent = [request.json, dict(request.form or ()), request.multipart, dict(request.query)]
+    if request.encoded:
+        sent = json.loads(bodies.from_base64(json.dumps(sent).encode(), request.encoded))
     fields = set(ownership.fields_mentioning(sent, marker))
     declared = {slot.field.lower() for slot in resource.resource.create.slots if slot.name == "marker"}
     if fields & declared and ownership.bears_marker(resource, sent, marker):

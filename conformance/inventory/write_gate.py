@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from conformance.driver import identifiers
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
@@ -13,6 +14,7 @@ from conformance.inventory import cleanup, ownership
 from conformance.inventory.claims import Claim, Held, Place, Standing
 from conformance.inventory.holdings import Holdings
 from conformance.inventory.inventory import Inventory
+from conformance.inventory.ownership import Sighting
 from conformance.spec.effects import Effect
 from conformance.transport.credentials import Credentials
 from conformance.transport.sender import Sending
@@ -36,9 +38,8 @@ class WriteGate:
     ) -> Response:
         found = self._holdings.find(resource.name, thing)
         if found and found[1].reserved:
-            return self._write_to_reserved(
-                call, *found, partial(resource.send, call, actor, credentials, how)
-            )
+            send_now = partial(resource.send, call, actor, credentials, how)
+            return self._write_to_reserved(resource, call, *found, send_now)
         if call.effect not in _MAY_REMOVE and found and found[1].standing.may_remain:
             how = replace(how, repeatable=True)
         elif not ownership.names_itself(resource, thing):
@@ -65,18 +66,33 @@ class WriteGate:
             found[1].reserved, found[1].edited = True, False
 
     def _write_to_reserved(
-        self, call: Call, claim: Claim, held: Held, send: Callable[[], Response]
+        self, resource: ResourceDriver, call: Call, claim: Claim, held: Held, send: Callable[[], Response]
     ) -> Response:
         """Any other write may bring the object back, so after one it is left for the clean-up to delete."""
+        thing = cleanup.handle_of(resource, claim, held)
+        # The preflight cannot see an id being given out again if that happens only after a while.
+        recyclable = not ownership.names_itself(resource, thing) and identifiers.may_recur(held.id)
+        if recyclable and held.freed and ownership.look(resource, Actor(held.maker), thing) is Sighting.OTHER:
+            resource.capabilities.deletes_freely = False
+            raise NotOurs("the id of a deleted object has been given to another")
         with self._holdings.lock:
             gone, held.edited = not held.standing.may_remain, held.edited or call.effect is not Effect.DELETES
             if held.edited:
-                held.standing = Standing.OURS
+                held.standing = Standing.FORMER if recyclable and held.freed else Standing.OURS
             elif not gone:
                 held.standing = Standing.FORMER
             if held.edited and gone:
                 self._inventory.record(claim, ahead=True)
-        return send()
+        freed = call.effect is Effect.DELETES
+        try:
+            response = send()
+            freed &= response.may_have_written
+            return response
+        finally:
+            with self._holdings.lock:
+                held.freed |= freed
+                if recyclable and held.freed and held.standing is Standing.OURS:
+                    held.standing = Standing.FORMER
 
     def _write_to_own(
         self, resource: ResourceDriver, call: Call, claim: Claim, held: Held, send: Callable[[], Response]

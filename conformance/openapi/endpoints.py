@@ -1,7 +1,7 @@
 """The operations of a document, and where they are under a target's address."""
 
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from conformance.openapi.document import Document, DocumentError, Json
 from conformance.openapi.paths import PARAMETER, segments
@@ -31,13 +31,15 @@ class Description:
 
     def under(self, base_url: str) -> "Description":
         """With the document's base path, as far as base_url does not hold it already."""
-        own, base = urlsplit(base_url).path.rstrip("/"), _base_path(self.content)
+        own = urlsplit(base_url).path.rstrip("/")
 
-        def mount(path: str) -> str:
-            whole = base + path
-            return whole.removeprefix(own) if whole.startswith(own + "/") else path
+        def mount(endpoint: Endpoint) -> Endpoint:
+            whole = _base_path(self.content, endpoint.described) + endpoint.path
+            return (
+                replace(endpoint, path=whole.removeprefix(own)) if whole.startswith(own + "/") else endpoint
+            )
 
-        return replace(self, endpoints=[replace(each, path=mount(each.path)) for each in self.endpoints])
+        return replace(self, endpoints=list(map(mount, self.endpoints)))
 
 
 def describe(document: Document) -> Description:
@@ -66,12 +68,14 @@ def _is_plain_path(path: str) -> bool:
     return path.startswith("/") and path.isprintable() and not climbs and not set(literal) & set("?#{}\\ ")
 
 
-def _base_path(content: Json) -> str:
+def _base_path(content: Json, operation: DescribedOperation) -> str:
     """Only the path: the host that a document names is never used."""
     try:
-        server = content["servers"][0] if "servers" in content else {"url": content["basePath"]}
+        levels = (operation.definition, content["paths"][operation.path], content)
+        servers = next((each["servers"] for each in levels if each.get("servers")), None)
+        server = servers[0] if servers else {"url": content["basePath"]}
         address = PARAMETER.sub(lambda name: str(server["variables"][name[1]]["default"]), server["url"])
-        path = urlsplit(address).path.rstrip("/")
-    except (LookupError, TypeError, ValueError):
+        path = urlsplit(urljoin("/", address)).path.rstrip("/")
+    except (LookupError, TypeError, ValueError, AttributeError):
         return ""
     return path if _is_plain_path(path) else ""

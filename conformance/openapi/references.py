@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from referencing._core import Resolver  # Documented, but exported under no other name.
 
 MAX_VALUES = 3_000_000
-MAX_FILES = 2000
+MAX_FILES = 50_000
 _PARTS = "x-referenced"
 # Each of these can hold an address, or change what a reference is relative to.
 _ADDRESSES = ("externalValue", "operationRef", "$id", "$schema", "$dynamicRef", "$recursiveRef", "$self")
+# Tables whose keys are the document's own names, and no keywords.
+_NAMING = ("properties", "schemas", "definitions", "$defs", "responses", "parameters", "headers", "examples")
+_LITERAL = ("example", "default", "const", "enum", "value")
 
 
 def join(
@@ -45,6 +48,7 @@ class _Joiner:
         self._places: dict[int, str] = {}
         self._waiting: list[tuple[str, Any, Resolver[Any]]] = []
         self._values = 0
+        self._identified: dict[str, str] | None = None
         self.unfollowed: dict[str, None] = {}
 
     def whole(self) -> dict[str, Any]:
@@ -62,14 +66,15 @@ class _Joiner:
             raise NoSuchResource(ref=address)  # type: ignore[call-arg]
         if address not in self._files:
             if len(self._files) > MAX_FILES:
-                raise DocumentError(f"a document may refer to {MAX_FILES} files at most")
+                raise DocumentError(f"a document may refer to {MAX_FILES:,} files at most")
             try:
                 self._files[address] = Resource.opaque(self._read(address))
             except DocumentError as error:
                 raise DocumentError(f"it refers to {address}: {error}") from None
         return self._files[address]
 
-    def _copy(self, node: Any, resolver: Resolver[Any]) -> Any:
+    def _copy(self, node: Any, resolver: Resolver[Any] | None, *, of_names: bool = False) -> Any:
+        """Without a resolver it is literal data, in which a $ref refers to nothing."""
         self._values += 1
         if self._values > MAX_VALUES:
             raise DocumentError(f"a document may hold {MAX_VALUES:,} values at most, with aliases expanded")
@@ -78,23 +83,51 @@ class _Joiner:
         if not isinstance(node, dict):
             return node if isinstance(node, str | int | float | None) else str(node)
         copy = {
-            str(name): self._copy(value, resolver)
+            str(name): self._copy(
+                value,
+                None if name in _LITERAL and not of_names else resolver,
+                of_names=name in _NAMING and not of_names,
+            )
             for name, value in node.items()
             if not (name in _ADDRESSES and isinstance(value, str))
         }
-        if isinstance(copy.get("$ref"), str) and (local := self._local(copy.pop("$ref"), resolver)):
+        reference = copy.pop("$ref") if isinstance(copy.get("$ref"), str) else None
+        if reference and resolver and (local := self._local(reference, resolver)):
             copy["$ref"] = local
-        if "propertyName" in copy and isinstance(mapping := copy.get("mapping"), dict):
+        if resolver and "propertyName" in copy and isinstance(mapping := copy.get("mapping"), dict):
             targets = {
-                name: target if re.fullmatch(r"[\w-]+", target) else self._local(target, resolver)
+                name: target if self._is_schema_name(target) else self._local(target, resolver)
                 for name, target in mapping.items()
                 if isinstance(target, str)
             }
             copy["mapping"] = {name: target for name, target in targets.items() if target}
         return copy
 
+    def _is_schema_name(self, target: str) -> bool:
+        return bool(re.fullmatch(r"[\w-]+", target)) or target in self._schemas()
+
+    def _schemas(self) -> dict[str, Any]:
+        components = self._content.get("components")
+        schemas = components.get("schemas") if isinstance(components, dict) else None
+        return schemas if isinstance(schemas, dict) else {}
+
+    def _by_identifier(self, reference: str) -> str | None:
+        """Where one of the document's schemas is that has this as its $id or its $anchor."""
+        if self._identified is None:
+            self._identified = {
+                "#" * (keyword == "$anchor") + schema[keyword]: f"#/components/schemas/{name}"
+                for name, schema in self._schemas().items()
+                for keyword in ("$id", "$anchor")
+                if isinstance(schema, dict) and isinstance(schema.get(keyword), str)
+            }
+        identifier, _, pointer = reference.partition("#/")
+        found = self._identified.get(identifier)
+        return found and found + f"/{pointer}" * bool(pointer)
+
     def _local(self, reference: str, resolver: Resolver[Any]) -> str | None:
         """Where the joined document has what is referred to. None if that is on another host."""
+        if resolver is self._root and (identified := self._by_identifier(reference)):
+            return identified
         if resolver is self._root and reference.startswith("#"):
             return reference
         try:

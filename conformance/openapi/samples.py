@@ -25,6 +25,8 @@ class Sample:
     headers: dict[str, Any] = field(default_factory=dict)
     body: Any = ABSENT
     media_type: str | None = None
+    blank: str | None = None
+    """A further member of the body, to be sent as an empty text. Nothing else is changed."""
 
 
 def generate(endpoint: Endpoint, run_seed: int, depth: str) -> list[Sample]:

@@ -78,6 +78,13 @@ def declared_write(operation: Operation) -> Gate:
     return gate
 
 
+def is_free_text(schema: Schema) -> bool:
+    """Empty, such a member names nothing and switches nothing."""
+    return schema.type == "string" and not any(
+        map(schema.keywords.get, ("enum", "const", "default", "readOnly"))
+    )
+
+
 def named_write(plain: Mapping[str, Any], marker: str) -> Gate:
     """Open where the plain request has the marker, for texts, which go behind it and so name nothing."""
     opened = {at for at, leaf in leaves(dict(plain)) if leaf == marker}

@@ -18,6 +18,10 @@ def render(report: Report) -> str:
     totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         element.attrib |= {name: str(_count(element, tag)) for name, tag in totals.items()}
+    # Jenkins's schema has no such count at the top, and some readers need a time on all that is below.
+    del root.attrib["skipped"]
+    for element in (*root, *root.iter("testcase")):
+        element.set("time", "0")  # Requirements run side by side, so none has a time of its own.
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

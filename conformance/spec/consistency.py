@@ -6,9 +6,9 @@ from typing import Any
 
 from conformance.spec.contract import Carrier
 from conformance.spec.control_kinds import CONTROL_KINDS
-from conformance.spec.operations import SAFE_METHODS, Action, NamedAction, Operation
+from conformance.spec.operations import READING_METHODS, Action, NamedAction, Operation
 from conformance.spec.placeholders import DRAWN, Slot, leaves, slots
-from conformance.spec.target import Resource, Switch, Target
+from conformance.spec.target import KEY_AS_ID, Resource, Switch, Target
 
 RESERVED = {"marker", "id", "key", "run", "environment", "seconds", *DRAWN}
 TODO = "TODO:"
@@ -45,19 +45,24 @@ def problems(target: Target) -> Iterator[Problem]:
     for name in RESERVED & set(target.parents):
         yield f"parents.{name}", f"{{{name}}} is a built-in placeholder; use another name"
     shared = target.model_dump(include={"parents", "headers"}, mode="json")
-    shared["callers"] = {name: caller.credentials for name, caller in target.callers.items()}
     yield from _placeholders("", slots(shared), captured)
     yield from _same_credentials(target)
 
     known = captured | set(target.parents)
     for name, caller in target.callers.items():
+        yield from _placeholders(f"callers.{name}.", slots(caller.credentials), captured | caller.captures)
+        if name == "owner" and caller.resources:
+            yield "callers.owner.resources", "the owner plays its part on every resource"
+        for unknown in set(caller.resources or []) - set(target.resources):
+            yield f"callers.{name}.resources", _no_resource(target, unknown)
         if caller.proof:
             yield from _placeholders(f"callers.{name}.proof.", caller.proof.slots, known)
     for name, resource in target.resources.items():
         yield from _resource(target, f"resources.{name}", resource, known)
+        yield from _under_contract(target, name)
     for name, operation in target.legacy.items():
         yield from _placeholders(f"legacy.{name}.", operation.slots, known | {"marker", *DRAWN})
-        if operation.method not in SAFE_METHODS and not operation.uses("marker"):
+        if operation.method not in READING_METHODS and not operation.uses("marker"):
             yield f"legacy.{name}", "a write must name something absent: use {marker} in it"
     for name, control in target.controls:
         given = set(filter(None, [CONTROL_KINDS[name].placeholder]))
@@ -114,10 +119,9 @@ def _resource(target: Target, setting: str, resource: Resource, known: set[str])
         keyed = name in resource.keyed or (isinstance(operation, NamedAction) and operation.keyed)
         if keyed:
             extra.add("key")
-            yield from _carried(f"{setting}.{name}", operation, target.contract.idempotency.key)
         yield from _placeholders(f"{setting}.{name}.", operation.slots, known | extra)
         addressed = operation.uses("id") or operation.uses("marker")
-        harmless = name == "list" or (name.startswith("probes") and operation.method in SAFE_METHODS)
+        harmless = name == "list" or (name.startswith("probes") and operation.method in READING_METHODS)
         if name != "create" and not harmless and not addressed:
             yield f"{setting}.{name}", "this must name its object with {id}, or it could touch any other"
         changes = name in ("update", "delete", "redeploy") or isinstance(operation, NamedAction)
@@ -130,26 +134,44 @@ def _resource(target: Target, setting: str, resource: Resource, known: set[str])
         for index, parts in enumerate(others):
             yield from _placeholders(f"{setting}.{name}.{index}.", parts.slots, known | {"key"})
             if not parts.templates:
-                yield f"{setting}.{name}.{index}", "give the json, form, body, query or headers that differs"
+                yield f"{setting}.{name}.{index}", "give the body, query or headers that differs"
             elif name == "variations" and not resource.create.replacing(parts).uses("marker"):
                 yield f"{setting}.{name}.{index}", "a valid create must still hold {marker}"
-    for index, probe in enumerate(resource.probes):
-        if probe.caller not in target.callers:
-            yield f"{setting}.probes.{index}.caller", f"{probe.caller} is not under [callers]"
     if not resource.create.uses("marker"):
         yield f"{setting}.create", "this must hold {marker}, by which the suite knows its own objects"
     if (resource.ready or resource.gone) and not resource.read:
         yield f"{setting}.read", "ready and gone are judged on a read, so read is required"
-    for area in set(resource.areas or []) - set(target.contract.areas) - {"schema"}:
-        if area in ("versions", "deployment") and not getattr(target.contract, area):
-            yield f"{setting}.areas", f"the contract does not describe {area}"
+    if (resource.version or (resource.update and resource.update.sends_back)) and not resource.read:
+        yield f"{setting}.read", "version and sends_back go with a read, so read is required"
+    if resource.poll:
+        yield from _placeholders(f"{setting}.poll.", resource.poll.slots, known - set(DRAWN) | {"operation"})
 
-    contract = target.contract
-    if resource.update and contract.versions:
-        yield from _carried(f"{setting}.update", resource.update, contract.versions.send)
-    placed = contract.idempotency.key or any(each.uses("key") for each in resource.operations().values())
-    if "idempotency" in contract.areas and not placed and "idempotency" in (resource.areas or contract.areas):
+
+def _under_contract(target: Target, name: str) -> Iterator[Problem]:
+    resource, contract, setting = target.resources[name], target.contract_of(name), f"resources.{name}"
+    rules, versions = contract.idempotency, contract.versions
+    for area in set(resource.areas or []) - set(contract.areas) - {"schema"}:
+        if area in ("versions", "deployment") and not getattr(contract, area):
+            yield f"{setting}.areas", f"the contract does not describe {area}"
+    for each, operation in resource.operations().items():
+        if each in resource.keyed or (isinstance(operation, NamedAction) and operation.keyed):
+            yield from _carried(f"{setting}.{each}", operation, resource.key_carrier(operation, contract))
+    if resource.update and versions:
+        yield from _carried(f"{setting}.update", resource.update, versions.send)
+    needed = versions and (versions.required_on_delete or (versions.required and resource.update))
+    if needed and not resource.read:
+        yield f"{setting}.read", "a version that is required must be read first, so read is required"
+    placed = rules.key or any(each.uses("key") for each in resource.operations().values())
+    if target.promises("idempotency", name) and not placed:
         yield "contract.idempotency.key", 'say where the key travels, as in { header = "Idempotency-Key" }'
+    if resource.id == KEY_AS_ID and not resource.create.uses("key"):
+        yield f"{setting}.id", "the id is the key, so the create must place {key}"
+    for index, probe in enumerate(resource.probes):
+        if not target.has_caller(probe.caller, name):
+            yield (
+                f"{setting}.probes.{index}.caller",
+                f"{probe.caller} is not under [callers] for this resource",
+            )
 
 
 def _side_doors(target: Target, setting: str, resource: Resource, known: set[str]) -> Iterator[Problem]:
@@ -169,7 +191,6 @@ def _side_doors(target: Target, setting: str, resource: Resource, known: set[str
 
 
 def _carried(setting: str, operation: Operation, carrier: Carrier | None) -> Iterator[Problem]:
-    if carrier and carrier.json_path and operation.has_body and not isinstance(operation.json_body, dict):
-        yield setting, f"the contract puts {carrier.json_path} in a JSON object, and this body is not one"
-    if carrier and carrier.form and operation.has_body and operation.form is None:
-        yield setting, f"the contract puts {carrier.form} in a form, and this body is not one"
+    if carrier and operation.has_body and not operation.has_room_for(carrier):
+        place = f"{carrier.form} in a form" if carrier.form else f"{carrier.json_path} in a JSON object"
+        yield setting, f"the contract puts {place}, and this body is not one"

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from conformance.spec.areas import Area
 from conformance.spec.selectors import Selector
 
-BUILT_IN = ("apinizer", "alibaba", "ietf", "stripe")
+BuiltInName = Literal["apinizer", "alibaba", "aws", "ietf", "stripe"]
+BUILT_IN = get_args(BuiltInName)
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 PRINTABLE_ASCII = string.digits + string.ascii_letters + string.punctuation + " "
 
@@ -24,6 +25,8 @@ RefusalName = Literal[
     "api_disabled",
     "permission_denied",
     "not_found",
+    "hidden",
+    "unknown_parent",
     "unavailable",
     "throttled",
     "key_missing",
@@ -32,6 +35,7 @@ RefusalName = Literal[
     "key_completed",
     "key_mismatch",
     "stale_version",
+    "version_missing",
     "nonce_reused",
     "stale_timestamp",
     "bad_signature",
@@ -70,6 +74,11 @@ class Carrier(Table):
             raise ValueError(f"{self.header!r} is not a header name")
         return self
 
+    @property
+    def name(self) -> str:
+        """Of the header, the parameter or the innermost member."""
+        return self.header or self.query or self.form or (self.json_path or "").rpartition(".")[2]
+
 
 class Refusal(Table):
     """How one cause is reported."""
@@ -101,12 +110,20 @@ class Errors(Table):
     key: Selector | None = None
     message: Selector | None = None
     correlation: Selector | None = None
+    uncorrelated: list[int] = []
+    """The statuses with which a refusal may lack the correlation id."""
     when: Selector | None = None
     """True of a refusal that comes with a 2xx status."""
+
+    @property
+    def has_envelope(self) -> bool:
+        return bool(self.key or self.message or self.correlation)
 
 
 class Idempotency(Table):
     key: Carrier | None = None
+    where_it_fits: bool = False
+    """`key` is only for writes that have such a body, and do not place {key} themselves."""
     key_format: Literal["bare", "quoted", "uuid"] = "bare"
     key_max_length: int | None = Field(None, ge=16, le=4096)
     key_case_sensitive: bool = False
@@ -114,6 +131,10 @@ class Idempotency(Table):
     """Every character that a key may hold, or "ascii" for all printable ones."""
     required: bool = False
     completed: Literal["conflict", "replay"] = "replay"
+    mismatch: Literal["refuse", "replay"] = "refuse"
+    """With "replay", a used key with another request gets the answer to a repeat."""
+    lifetime: Literal["retention", "object"] = "retention"
+    """With "object", the key of a create may be forgotten once its object is deleted."""
     retention_hours: float | None = Field(None, gt=0)
     stores_failures: bool = False
     """A server error is kept as the key's result."""
@@ -140,6 +161,13 @@ class Versions(_Inheritable):
     send: Carrier
     on_delete: bool = False
     """A delete honours the version too."""
+    required: bool = False
+    """An update without a version is refused."""
+    required_on_delete: bool = False
+
+    @property
+    def guards_deletes(self) -> bool:
+        return self.on_delete or self.required_on_delete
 
 
 class Words(Table):
@@ -156,7 +184,7 @@ class Deployment(_Inheritable):
 
 
 class Contract(Table):
-    extends: Literal["apinizer", "alibaba", "ietf", "stripe"] | None = None
+    extends: BuiltInName | None = None
     areas: list[Area] = []
     errors: Errors = Field(default_factory=Errors)
     idempotency: Idempotency = Field(default_factory=Idempotency)
@@ -175,19 +203,11 @@ class Contract(Table):
         name = table.get("extends")
         if name is not None and name not in BUILT_IN:
             raise ValueError(f"{name!r} is not a built-in contract; those are {', '.join(BUILT_IN)}")
-        base = built_in(name) if name else {}
-        merged = base | {
-            section: base[section] | value if isinstance(value, dict) and section in base else value
-            for section, value in table.items()
-            if section != "areas"
-        }
-        implied = dict.fromkeys(base.get("areas", []) + _implied_areas(table, own=not name))
-        return merged | {"areas": table.get("areas", list(implied))}
+        return overridden(built_in(name) if name else {}, table)
 
     @model_validator(mode="after")
     def _areas_are_described(self) -> Self:
         lacking = {
-            "errors": None if self.errors.key else "errors.key",
             "versions": None if self.versions else "versions.read and versions.send",
             "deployment": None if self.deployment else "deployment.status and deployment.failures",
         }
@@ -207,9 +227,25 @@ class Contract(Table):
     def name(self) -> str:
         return self.extends or "custom"
 
+    @staticmethod
+    def is_refusal(name: str) -> bool:
+        return name in get_args(RefusalName)
+
     def refusal(self, name: RefusalName) -> Refusal:
         """The contract's entry, or any client error where it has none."""
+        if name == "hidden" and name not in self.refusals:
+            name = "not_found"
         return self.refusals.get(name) or _undeclared(name)
+
+
+def overridden(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """Each setting of `table` replaces that of `base`, and the rest stay."""
+    merged = base | {
+        section: base[section] | value if isinstance(value, dict) and section in base else value
+        for section, value in table.items()
+    }
+    implied = dict.fromkeys(base.get("areas", []) + _implied_areas(table, own=not base))
+    return merged | {"areas": table.get("areas", list(implied))}
 
 
 @cache
@@ -232,7 +268,7 @@ def _implied_areas(table: dict[str, Any], *, own: bool) -> list[str]:
     described = {
         "errors": keyed,
         "access": own and named & {"license_expired", "module_disabled", "api_disabled", "permission_denied"},
-        "masking": own and "not_found" in named,
+        "masking": (own and "not_found" in named) or "hidden" in named,
         "retry": "idempotency" in table or table.get("fresh_reads"),
         "idempotency": "idempotency" in table,
         "versions": "versions" in table,

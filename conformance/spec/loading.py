@@ -202,6 +202,8 @@ def _reason(detail: ErrorDetails) -> str:
         return (
             f"unknown name{consistency.suggestion(str(location[-2]), names) or '; use ' + ', '.join(names)}"
         )
+    if kind == "missing" and location == ("contract",):
+        return "this setting is required; `conformance discover` prints this file with it filled in"
     plain = {
         "missing": "this setting is required",
         "model_type": "this must be a table",

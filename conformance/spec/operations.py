@@ -17,6 +17,8 @@ from conformance.spec.selectors import ItemSelector, Selector
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# All that IANA's registry of methods marks as safe.
+READING_METHODS = (*SAFE_METHODS, "PROPFIND", "QUERY", "REPORT", "SEARCH", "TRACE")
 CallerName = Literal["owner", "peer", "reader", "outsider"]
 Scalar = str | bool | int | float
 
@@ -40,19 +42,28 @@ Headers = Annotated[dict[str, str | int], AfterValidator(_check_headers)]
 Fields = dict[str, Scalar | list[Scalar]]
 
 
+class File(Table):
+    """One part of a multipart body."""
+
+    content: str
+    filename: str | None = None
+    type: str | None = None
+
+
 class Parts(Table):
     """What a request carries beside its method and path."""
 
     json_body: JsonValue = Field(None, alias="json")
     form: Fields | None = None
+    multipart: dict[str, Scalar | File] | None = None
     body: str | None = None
     query: Fields | None = None
     headers: Headers | None = None
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
-        if sum(part is not None for part in (self.json_body, self.form, self.body)) > 1:
-            raise ValueError("give only one of json, form and body")
+        if sum(part is not None for part in (self.json_body, self.form, self.multipart, self.body)) > 1:
+            raise ValueError("give only one of json, form, multipart and body")
         return self
 
     @cached_property
@@ -60,6 +71,7 @@ class Parts(Table):
         """The parts that are given, under their names in the file."""
         given: dict[str, Any] = {"json": self.json_body, "form": self.form, "body": self.body}
         given |= {"query": self.query, "headers": self.headers}
+        given |= self.model_dump(include={"multipart"}, exclude_none=True)
         return {name: part for name, part in given.items() if part is not None}
 
     @cached_property
@@ -72,13 +84,19 @@ class Parts(Table):
 
     @property
     def has_body(self) -> bool:
-        return any(name in self.templates for name in ("json", "form", "body"))
+        return any(name in self.templates for name in ("json", "form", "multipart", "body"))
+
+    def has_room_for(self, carrier: Carrier) -> bool:
+        """Whether it has the kind of body that the carrier names, if it names one."""
+        if carrier.form:
+            return self.form is not None or self.multipart is not None
+        return isinstance(self.json_body, dict) or not carrier.json_path
 
     def uses(self, name: str) -> bool:
         return any(slot.name == name for slot in self.slots)
 
 
-class _Request(Parts):
+class RequestTemplate(Parts):
     """Written as a table, or as "METHOD /path" alone."""
 
     request: str = ""
@@ -98,8 +116,13 @@ class _Request(Parts):
     @classmethod
     def _method_and_path(cls, line: str) -> str:
         method, address = [*line.split(None, 1), "", ""][:2]
-        if method.upper() not in METHODS or not address.startswith(("/", "http://", "https://")):
+        if not (
+            re.fullmatch("[A-Za-z][A-Za-z-]*", method) and address.startswith(("/", "http://", "https://"))
+        ):
             raise ValueError('write a method and a path, as in "GET /things/{id}"')
+        for usual in METHODS:
+            if usual != method.upper() and sorted(usual) == sorted(method.upper()):
+                raise ValueError(f"there is no method {method}; did you mean {usual}?")
         return f"{method.upper()} {address.strip()}"
 
     @cached_property
@@ -115,7 +138,7 @@ class _Request(Parts):
         return {"path": self.path} | super().templates
 
 
-class Operation(_Request):
+class Operation(RequestTemplate):
     """A request to the target."""
 
     request: str
@@ -137,6 +160,14 @@ class Operation(_Request):
 class UpdateOperation(Operation):
     merges: bool = False
     """Members that an update leaves out stay as they are, so each can be sent alone."""
+    sends_back: Selector | None = None
+    """Selects from a read the JSON that the update must send back, with its own `json` laid over it."""
+
+    @model_validator(mode="after")
+    def _sends_back_json(self) -> Self:
+        if self.sends_back and (self.merges or not isinstance(self.json_body, dict)):
+            raise ValueError("sends_back needs a json table of the members to change, and rules out merges")
+        return self
 
     @cached_property
     def members(self) -> list[Location]:
@@ -192,6 +223,21 @@ class ListOperation(Operation):
         return self
 
 
+class Poll(RequestTemplate):
+    """How to follow a write that is answered before its work is done."""
+
+    operation: Selector
+    """In the write's answer: the address to ask or, with `request`, the value of {operation}."""
+    done: Selector
+    failed: Selector | None = None
+
+    @model_validator(mode="after")
+    def _names_the_operation(self) -> Self:
+        if self.request and not (self.path.startswith("/") and self.uses("operation")):
+            raise ValueError('give a path that holds {operation}, as in "GET /operations/{operation}"')
+        return self
+
+
 class DeclaredProbe(Operation):
     """A further request that must be refused."""
 
@@ -199,7 +245,7 @@ class DeclaredProbe(Operation):
     caller: CallerName = "owner"
 
 
-class RequestOrCommand(_Request):
+class RequestOrCommand(RequestTemplate):
     command: list[str] | None = Field(None, min_length=1)
 
     @model_validator(mode="after")
@@ -232,3 +278,11 @@ class SetupStep(Action):
     """Values of the answer, usable as placeholders from then on."""
     undo: Action | None = None
     """Done after the run, if this step succeeded."""
+
+
+class LoginStep(RequestTemplate):
+    """One request by which a caller logs in. The cookies that it sets are kept."""
+
+    request: str
+    capture: dict[str, Selector] = {}
+    """Values of the answer, usable as placeholders in later steps and in the caller's credentials."""

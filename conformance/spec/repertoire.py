@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from conformance.spec.contract import Carrier, Contract
 from conformance.spec.effects import Effect
-from conformance.spec.operations import SAFE_METHODS, NamedAction, Operation
+from conformance.spec.operations import READING_METHODS, NamedAction, Operation, UpdateOperation
 from conformance.spec.target import Resource
 
 _EFFECTS = {
     "create": Effect.CREATES,
     "read": Effect.READS,
+    "version": Effect.READS,
     "list": Effect.LISTS,
     "update": Effect.UPDATES,
     "redeploy": Effect.ACTS,
@@ -45,6 +46,10 @@ class ResourceOperation:
         return self.template if isinstance(self.template, NamedAction) else None
 
     @property
+    def sends_back(self) -> bool:
+        return isinstance(self.template, UpdateOperation) and self.template.sends_back is not None
+
+    @property
     def changes_state(self) -> bool:
         """Whether it is one of the resource's own writes."""
         return self.observed_by is not None
@@ -57,7 +62,7 @@ def repertoire(resource: Resource, contract: Contract) -> dict[str, ResourceOper
 
 
 def describe(name: str, template: Operation, resource: Resource, contract: Contract) -> ResourceOperation:
-    unnamed = Effect.READS if template.method in SAFE_METHODS else Effect.UNDECLARED
+    unnamed = Effect.READS if template.method in READING_METHODS else Effect.UNDECLARED
     effect, rules = _EFFECTS.get(name.partition(".")[0], unnamed), contract.idempotency
     if isinstance(template, NamedAction):
         keyed = template.keyed
@@ -72,7 +77,7 @@ def describe(name: str, template: Operation, resource: Resource, contract: Contr
         template,
         effect,
         succeeds=not any(template is probe for probe in resource.probes),
-        key_carrier=rules.key if keyed else None,
+        key_carrier=resource.key_carrier(template, contract) if keyed else None,
         version_carrier=versioned.send if versioned else None,
         complete_when={Effect.CREATES: resource.ready, Effect.DELETES: resource.gone}.get(effect),
         observed_by=("list" if effect is Effect.CREATES else "read") if own_write else None,

@@ -4,6 +4,7 @@ jmespath has no public way to change how it evaluates, or to list an expression'
 no other, uses its interpreter and its syntax tree, and pyproject.toml admits only versions that were tested.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any
@@ -15,13 +16,18 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 from pydantic import AfterValidator
 
-ROOTS = ("status", "headers", "body")
+ROOTS = ("status", "headers", "body", "cookies", "text")
 
 
 class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_last_segment(self, address: str) -> str:
         return unquote(urlsplit(address).path.rstrip("/").rpartition("/")[2])
+
+    @functions.signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_match(self, text: str, pattern: str) -> str | None:
+        found = re.search(pattern, text)
+        return found[bool(found.re.groups)] if found else None
 
 
 class _Interpreter(TreeInterpreter):
@@ -58,7 +64,7 @@ def select(expression: str, document: object) -> Any:
     """The selected value, or None where the document has another shape."""
     try:
         return _INTERPRETER.visit(_tree(expression), document)
-    except (JMESPathError, TypeError, ValueError):
+    except (JMESPathError, TypeError, ValueError, re.error):
         return None
 
 
@@ -90,6 +96,11 @@ def _check_syntax(expression: str) -> str:
     for node in _nodes(tree):
         if node["type"] == "function_expression" and not hasattr(_Functions, f"_func_{node['value']}"):
             raise ValueError(f"{expression!r} calls the unknown function {node['value']}()")
+        if node["type"] == "function_expression" and node["value"] == "match" and node["children"]:
+            try:
+                re.compile(str(node["children"][-1].get("value")))
+            except re.error as error:
+                raise ValueError(f"the pattern of match() is no regular expression: {error}") from None
     return expression
 
 

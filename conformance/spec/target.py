@@ -5,12 +5,12 @@ import string
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from conformance.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY
 from conformance.spec.areas import Area
 from conformance.spec.callers import CallerSpec
-from conformance.spec.contract import Contract, Table
+from conformance.spec.contract import Carrier, Contract, Table, overridden
 from conformance.spec.operations import (
     SAFE_METHODS,
     Action,
@@ -21,6 +21,7 @@ from conformance.spec.operations import (
     NamedAction,
     Operation,
     Parts,
+    Poll,
     RequestOrCommand,
     SetupStep,
     UpdateOperation,
@@ -29,18 +30,35 @@ from conformance.spec.placeholders import MAX_TEXT_LENGTH
 from conformance.spec.selectors import Selector
 
 MAX_REPLICAS = 16
+KEY_AS_ID = "{key}"
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Reason = Annotated[str, Field(pattern=r"\S")]
 
 
 def check_address(address: str) -> str:
+    if "@" in urlsplit(checked := _check_proxy(address)).netloc:
+        raise ValueError("the address cannot hold credentials; put those under [callers]")
+    return checked
+
+
+def _check_proxy(address: str) -> str:
     parts = urlsplit(address.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.netloc or parts.port == 0:
         raise ValueError("write an address that starts with http:// or https://")
-    if parts.username or parts.query or parts.fragment:
-        raise ValueError("the address cannot hold credentials or a query; put those under [callers]")
+    if parts.query or parts.fragment:
+        raise ValueError("the address cannot hold a query; put that under [callers]")
+    ascii_host(parts.hostname)
     return parts.geturl().rstrip("/")
+
+
+def ascii_host(host: str) -> str:
+    """As IDNA 2008 spells it. Python's own codec is of 2003, and makes another host of some."""
+    if host.isascii():
+        return host
+    import idna
+
+    return idna.encode(host, uts46=True).decode()
 
 
 class Parent(Table):
@@ -53,10 +71,15 @@ class Parent(Table):
 
 class Resource(Table):
     areas: list[Area] | None = None
+    contract: Contract | None = None
+    """The target's contract, with this resource's overrides."""
     create: Operation
-    id: Selector | None = None
+    id: Selector | Literal["{key}"] | None = None
     """Left out: the id is the marker."""
+    poll: Poll | None = None
     read: Operation | None = None
+    version: Operation | None = None
+    """Reads the version, where the object's own read does not have it."""
     listing: ListOperation | None = Field(None, alias="list")
     update: UpdateOperation | None = None
     delete: Operation | None = None
@@ -86,7 +109,31 @@ class Resource(Table):
     ready: Selector | None = None
     """True of a read once the object can be changed and deleted."""
     gone: Selector | None = None
-    """True of a read once a deleted object is gone, where the API goes on showing it."""
+    """True of a read that succeeds although there is no object, or only a deleted one."""
+    base64: list[str] = []
+    """The names of the members and parameters whose values travel in Base64."""
+
+    @field_validator("contract", mode="before", json_schema_input_type=str | Contract)
+    @classmethod
+    def _name_or_table(cls, given: Any) -> Any:
+        return given
+
+    @property
+    def id_selector(self) -> str | None:
+        return None if self.id == KEY_AS_ID else self.id
+
+    @property
+    def opts_out_of_keys(self) -> bool:
+        own = (self.areas, self.contract.areas if self.contract else None)
+        return any(areas is not None and "idempotency" not in areas for areas in own)
+
+    def key_carrier(self, operation: Operation, contract: Contract) -> Carrier | None:
+        """Where the contract puts the key in one of its keyed writes."""
+        rules = contract.idempotency
+        if rules.key is None or (self.opts_out_of_keys and not rules.required):
+            return None
+        misfit = operation.uses("key") or not operation.has_room_for(rules.key)
+        return None if rules.where_it_fits and misfit else rules.key
 
     @property
     def named_in_path(self) -> bool:
@@ -101,7 +148,7 @@ class Resource(Table):
     def operations(self) -> dict[str, Operation]:
         """Every operation, under the name of its setting."""
         single = {"create": self.create, "read": self.read, "list": self.listing, "update": self.update}
-        single |= {"delete": self.delete, "redeploy": self.redeploy}
+        single |= {"version": self.version, "delete": self.delete, "redeploy": self.redeploy}
         return (
             {name: operation for name, operation in single.items() if operation}
             | {f"actions.{name}": action for name, action in self.actions.items()}
@@ -268,7 +315,7 @@ class Target(Exceptions):
     """May be left out where the run is given an app or an address."""
     replicas: list[Annotated[str, AfterValidator(check_address)]] = Field([], max_length=MAX_REPLICAS)
     """Further addresses of the same deployment."""
-    proxy: Annotated[str, AfterValidator(check_address)] | None = None
+    proxy: Annotated[str, AfterValidator(_check_proxy)] | None = None
     openapi: str | None = None
     headers: Headers = {}
     """Sent with every request to the target, whoever calls."""
@@ -293,6 +340,24 @@ class Target(Exceptions):
     def _name_or_table(cls, given: Any) -> Any:
         return given
 
+    @field_validator("resources", mode="before")
+    @classmethod
+    def _override_contract(cls, given: Any, known: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        shared: Contract | None = known.data.get("contract")
+
+        def completed(resource: Any) -> Any:
+            own = resource.get("contract") if isinstance(resource, dict) else None
+            if not isinstance(own, dict) or "extends" in own:
+                return resource
+            if shared is None:
+                return resource | {"contract": None}  # The target's own is wrong, and is reported.
+            base = shared.model_dump(by_alias=True, exclude_unset=True, exclude_none=True)
+            return resource | {"contract": overridden(base, own)}
+
+        return {name: completed(resource) for name, resource in given.items()}
+
     @field_validator("parents", mode="before", json_schema_input_type=dict[str, str | int | Parent])
     @classmethod
     def _value_or_table(cls, given: Any) -> Any:
@@ -307,16 +372,29 @@ class Target(Exceptions):
             raise ValueError('an owner is required, as in owner = { bearer = "${OWNER_TOKEN}" }')
         return callers
 
+    def contract_of(self, resource: str) -> Contract:
+        """The target's own for a name that is no resource's."""
+        declared = self.resources.get(resource)
+        return (declared and declared.contract) or self.contract
+
+    @property
+    def contracts(self) -> list[Contract]:
+        return [self.contract, *filter(None, (each.contract for each in self.resources.values()))]
+
+    def has_caller(self, name: str, resource: str) -> bool:
+        caller = self.callers.get(name)  # type: ignore[call-overload]
+        return caller is not None and resource in (caller.resources or [resource])
+
     def keyed_writes(self, name: str) -> list[str]:
         """The operations of a resource that take the idempotency key."""
-        resource = self.resources[name]
+        resource, contract = self.resources[name], self.contract_of(name)
         chosen = [*resource.keyed, *(f"actions.{n}" for n, each in resource.actions.items() if each.keyed)]
         return [
             each
             for each, operation in resource.operations().items()
             if each in chosen
-            and (self.contract.idempotency.key or operation.uses("key"))
-            and "idempotency" in (resource.areas or ["idempotency"])
+            and (resource.key_carrier(operation, contract) or operation.uses("key"))
+            and not resource.opts_out_of_keys
         ]
 
     def promises_key(self, resource: str, operation: str = "create") -> bool:
@@ -324,5 +402,8 @@ class Target(Exceptions):
         return self.promises("idempotency", resource) and operation in self.keyed_writes(resource)
 
     def promises(self, area: str, resource: str | None = None) -> bool:
-        own = self.resources[resource].areas if resource else None
-        return area in self.contract.areas and (own is None or area in own)
+        """Without a resource: whether any of its contracts does."""
+        if resource is None:
+            return any(area in each.areas for each in self.contracts)
+        own = self.resources[resource].areas
+        return area in self.contract_of(resource).areas and (own is None or area in own)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, Protocol
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import httpcore
 
@@ -107,6 +108,14 @@ class Http11:
             self._idle.pop().close()
 
 
+def _proxy(address: str) -> httpcore.Proxy:
+    parts = urlsplit(address)
+    auth = (
+        (unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or "")) if parts.username else None
+    )
+    return httpcore.Proxy(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", auth=auth)
+
+
 class Connection(httpcore.NetworkBackend):
     """One connection, reopened as needed and used by one thread at a time."""
 
@@ -115,7 +124,7 @@ class Connection(httpcore.NetworkBackend):
         # It only makes connections: a pool's bookkeeping would add a tenth to the cost of each request.
         self._maker = httpcore.ConnectionPool(
             ssl_context=tls,
-            proxy=httpcore.Proxy(proxy) if proxy else None,
+            proxy=_proxy(proxy) if proxy else None,
             keepalive_expiry=KEEP_ALIVE_SECONDS,
             network_backend=self,
         )

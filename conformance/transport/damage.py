@@ -25,6 +25,10 @@ def damaged(credentials: Credentials, redactor: Redactor) -> dict[str, Credentia
         """Without `how`, nothing of the real credential is left in it."""
 
         def one(name: str, value: str) -> str:
+            if name == "cookie":
+                # Only one of them may be the session's, so each must be wrong.
+                cookies = (each.strip().partition("=") for each in value.split(";"))
+                return "; ".join(f"{cookie}={one('', own)}" for cookie, _, own in cookies)
             scheme, token = _split(value)
             basic = scheme.lower() == "basic "
             bad = _in_basic(token, change) if basic else change(token)

@@ -42,6 +42,10 @@ def redactor_for(source: Source, target: Target) -> Redactor:
     for name, caller in target.callers.items():
         if not slots(caller.credentials):
             add_caller(redactor, name, caller)
+    if (proxy := urlsplit(target.proxy or "")).username:
+        user, password = unquote(proxy.username), unquote(proxy.password or "")
+        redactor.add_credential(password or user, "PROXY_PASSWORD")
+        redactor.add_credential(basic_token(user, password))
     for address in (target.base_url, *target.replicas):
         _add_address(redactor, source, address, public)
     return redactor
@@ -55,13 +59,16 @@ def _settings(target: Target, *tables: str) -> Iterator[tuple[Location, str]]:
 def _credential_settings(target: Target) -> Iterator[tuple[Location, str]]:
     """Those of requests and commands that bring credentials of their own."""
     yield from _settings(target, "headers", "controls", "setup")
+    for name, caller in target.callers.items():
+        for at, leaf in leaves([step.templates for step in caller.login]):
+            yield from [(("callers", name, *at), leaf)] if isinstance(leaf, str) else ()
     for served in (each.served for each in target.resources.values() if each.served):
         yield from ((at, leaf) for at, leaf in leaves(served.templates) if isinstance(leaf, str))
 
 
 def _add_fields(redactor: Redactor, target: Target) -> None:
-    contract = target.contract
-    carriers = [contract.idempotency.key, contract.versions.send if contract.versions else None]
+    carriers = [each.idempotency.key for each in target.contracts]
+    carriers += [each.versions.send for each in target.contracts if each.versions]
     for resource in target.resources.values():
         carriers.append(resource.listing.cursor if resource.listing else None)
         for names in map(field_names, resource.secrets):
@@ -71,10 +78,10 @@ def _add_fields(redactor: Redactor, target: Target) -> None:
             if slot.name == "key" and slot.location[0] not in ("path", "body"):
                 redactor.add_harmless_field(slot.field)
     for carrier in filter(None, carriers):
-        json_name = (carrier.json_path or "").rpartition(".")[2]
-        redactor.add_harmless_field(carrier.header or carrier.query or carrier.form or json_name)
-    for selector in filter(None, (contract.errors.key, contract.errors.correlation)):
-        redactor.add_harmless_field(field_names(selector)[-1])
+        redactor.add_harmless_field(carrier.name)
+    for errors in (each.errors for each in target.contracts):
+        for selector in filter(None, (errors.key, errors.correlation)):
+            redactor.add_harmless_field(field_names(selector)[-1])
 
 
 def _add_variables(redactor: Redactor, source: Source, target: Target, public: set[str]) -> None:
@@ -130,11 +137,17 @@ def add_caller(redactor: Redactor, name: str, caller: CallerSpec) -> None:
         redactor.add_credential(caller.bearer, f"{prefix}_TOKEN")
     if caller.basic:
         user, password = caller.basic
-        redactor.add_credential(password or user, f"{prefix}_PASSWORD")
+        # Without a password the name may be a key, or just a name that a refusal can rightly mention.
+        if password or looks_random(user):
+            redactor.add_credential(password or user, f"{prefix}_PASSWORD")
+        else:
+            redactor.add_secret(user, f"{prefix}_USER")
         redactor.add_credential(basic_token(user, password), f"{prefix}_BASIC")
-    if caller.alibaba:
-        redactor.add_credential(caller.alibaba.secret, f"{prefix}_SECRET")
-        redactor.add_secret(caller.alibaba.id, f"{prefix}_KEY_ID")
+    if key := caller.access_key:
+        redactor.add_credential(key.secret, f"{prefix}_SECRET")
+        redactor.add_secret(key.id, f"{prefix}_KEY_ID")
+    if caller.aws and caller.aws.token:
+        redactor.add_secret(caller.aws.token, f"{prefix}_SESSION_TOKEN")
     if caller.oauth2:
         redactor.add_credential(caller.oauth2.client_secret, f"{prefix}_SECRET")
 

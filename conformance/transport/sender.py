@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from conformance.errors import Disturbed, NoEvidence
+from conformance.history import bodies
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.messages import Exchange, Request, encode_pairs
 from conformance.history.outcomes import (
@@ -17,8 +18,9 @@ from conformance.history.outcomes import (
     is_unauthorized,
     may_pass,
 )
+from conformance.spec.contract import Contract
 from conformance.spec.loading import Source
-from conformance.spec.target import Target
+from conformance.spec.target import Target, ascii_host
 from conformance.transport import tls
 from conformance.transport.connection import Burst, Http11, Transport
 from conformance.transport.credentials import Credentials
@@ -75,6 +77,8 @@ class Sending:
     """Whether a status that could be noise is known to be the API's answer."""
     kind: Hashable = None
     """Shared by requests that take alike times. Without it, a response says nothing about the load."""
+    contract: Contract | None = None
+    """In place of the target's."""
 
 
 PLAINLY = Sending()
@@ -129,7 +133,7 @@ class Sender:
             chosen, special = (whole, special) if challenged else (special, whole)
             return self._transmit(request, chosen, tries)
 
-        contract, once = self._contract, how.once or how.burst is not None
+        contract, once = how.contract or self._contract, how.once or how.burst is not None
         give_up = time.monotonic() + self.timeouts.throttle
         disturbed: list[Exchange] = []
         resends, renewed, backoff = 0, False, FIRST_PAUSE_SECONDS
@@ -174,11 +178,13 @@ class Sender:
     def _is_disturbed(self, exchange: Exchange, how: Sending) -> bool:
         if exchange.mishap:
             return True
-        return may_pass(exchange, self._contract) and not (how.is_own and how.is_own(exchange))
+        return may_pass(exchange, how.contract or self._contract) and not (
+            how.is_own and how.is_own(exchange)
+        )
 
     def _deserves_resend(self, how: Sending, disturbed: list[Exchange], wait: float) -> bool:
         last = disturbed[-1]
-        invited = is_declared(last, self._contract, "unavailable")
+        invited = is_declared(last, how.contract or self._contract, "unavailable")
         safe = how.waits_out_outage if invited else how.repeatable or last.mishap is Mishap.UNSENT
         overruns = sum(each.mishap is Mishap.OVERRUN for each in disturbed)
         if (
@@ -240,6 +246,11 @@ class Sender:
             reused = self._transports[request.replica].perform(exchange, self._seconds_for(how), how.burst)
         finally:
             self.weather.end(exchange)
+        if (
+            request.encoded
+            and (plain := bodies.from_base64(exchange.content, request.encoded)) != exchange.content
+        ):
+            exchange.content, exchange.note = plain, "its values in Base64 are shown decoded"
         self.breaker.observe(exchange, disturbed=bool(exchange.mishap) or exchange.status in GATEWAY_STATUSES)
         closed_while_idle = reused and exchange.mishap is Mishap.BROKEN
         harmless = how.repeatable and how.resends and how.delivery is Delivery.WHOLE
@@ -274,4 +285,6 @@ class Sender:
 
 def _as_sent(address: str) -> str:
     parts = urlsplit(address)
-    return f"{parts.scheme}://{parts.netloc.encode('idna').decode()}{quote(parts.path, safe='/%:@')}"
+    host, port = parts.hostname or "", f":{parts.port}" if parts.port else ""
+    netloc = parts.netloc if parts.netloc.isascii() else ascii_host(host) + port
+    return f"{parts.scheme}://{netloc}{quote(parts.path, safe='/%:@')}"

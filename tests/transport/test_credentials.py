@@ -16,6 +16,7 @@ from conformance.history.messages import Request
 from conformance.history.redaction import Redactor
 from conformance.spec.loading import TargetError
 from conformance.transport import alibaba
+from conformance.transport.signing import Stamp
 from tests.mocks import TARGET, TOKEN, Notes, notes
 from tests.support import conformance, having, saved_report
 
@@ -251,26 +252,16 @@ def test_any_credential_is_hidden_in_any_encoding(secret, around):
 )
 def test_v1_signature_matches_the_vendors_examples(query, nonce, at, signature):
     request = Request("GET", "/").with_query(query | {"Version": "2014-05-26"})
-    assert (
-        dict(alibaba.sign_v1(request, key_id="testid", secret="testsecret", nonce=nonce, at=at).query)[
-            "Signature"
-        ]
-        == signature
-    )
+    signed = alibaba.SignatureV1().sign(request, Stamp("testid", "testsecret", nonce, at, "", "/"))
+    assert dict(signed.query)["Signature"] == signature
 
 
 def test_v3_signature_matches_the_vendors_example():
     image = "win2019_1809_x64_dtc_zh-cn_40G_alibase_20230811.vhd"
     query = {"Action": "RunInstances", "Version": "2014-05-26", "ImageId": image, "RegionId": "cn-shanghai"}
-    signed = alibaba.sign_v3(
-        Request("POST", "/").with_query(query),
-        key_id="YourAccessKeyId",
-        secret="YourAccessKeySecret",
-        nonce="3156853299f313e23d1673dc12e1703d",
-        at=1698315752,
-        host="ecs.cn-shanghai.aliyuncs.com",
-        path="/",
-    )
+    keys = ("YourAccessKeyId", "YourAccessKeySecret")
+    stamp = Stamp(*keys, "3156853299f313e23d1673dc12e1703d", 1698315752, "ecs.cn-shanghai.aliyuncs.com", "/")
+    signed = alibaba.SignatureV3().sign(Request("POST", "/").with_query(query), stamp)
     assert signed.headers["authorization"].endswith(
         "=06563a9e1b43f5dfe96b81484da74bceab24a1d853912eee15083a6f0f3283c0"
     )

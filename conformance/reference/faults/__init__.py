@@ -7,6 +7,7 @@ from conformance.reference.faults import (  # noqa: F401 (importing a module reg
     concurrency,
     data_plane,
     deployment,
+    designs,
     errors,
     every_write,
     hard_moments,

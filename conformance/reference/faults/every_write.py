@@ -183,3 +183,14 @@ class MaskedDebitBooked(Resources):
         if found := hidden(self, call):
             self.amend(call, kind, found, {"charged": found.fields.get("charged", 0) + 1})
         return await super().charge(call, kind)
+
+
+@fault("actions_share_a_key", "idempotency.other_endpoint")
+class ActionsShareAKey(Keys):
+    """A key that one action has used stands for any other action on the same object."""
+
+    def mismatched(self, attempt: Attempt, record: Record) -> Reply:
+        one, other = (route.rpartition("/")[0] for route in (attempt.route, record.route))
+        if one == other and {write_of(attempt.route), write_of(record.route)} == {"charge", "rotate"}:
+            return self.repeated(attempt, record)
+        return super().mismatched(attempt, record)

@@ -83,9 +83,11 @@ class Resources(Part):
         def work() -> Reply:
             current = self.access.find_to_change(call, kind)
             schema.check(body := schema.parse_json(call), CHARGE, "body")
-            return self.amend(
+            reply = self.amend(
                 call, kind, current, {"charged": current.fields.get("charged", 0) + body["amount"]}
             )
+            self.notifier.send(current, "charged")
+            return reply
 
         return await self.change(call, work)
 

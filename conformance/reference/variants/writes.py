@@ -95,7 +95,14 @@ class RotatesOnce(Resources):
         return super().amend(call, kind, current, fields)
 
 
-@variant("references_unchecked")
+class ShowsUpstream(Resources):
+    def insert(self, call: Call, kind: Kind, attempt: Attempt) -> Reply:
+        reply = super().insert(call, kind, attempt)
+        reply.body.update({name: value for name, value in attempt.query.items() if name == "upstream"})
+        return reply
+
+
+@variant("references_unchecked", ShowsUpstream)
 class ReferencesUnchecked(Access):
     """Any upstream is accepted, hidden or absent."""
 

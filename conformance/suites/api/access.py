@@ -149,14 +149,17 @@ def _absences(api: Api) -> list[probes.Probe | str]:
 def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
     """Where there is nothing that the caller may see, the answer is the not-found refusal.
 
-    Tries each operation on an id that never existed, and reads a deleted object.
+    Tries each operation on an id that never existed, and reads a deleted object. The outsider may get the
+    refusal `hidden` in its place. A read that is a filter may succeed with nothing in it.
 
     Evidence: each request was refused by the API itself.
     """
     if isinstance(probe, probes.Probe):
         answer = probe.send(probe.stage(api, api.owner, first))
-        if probe.optional and answer.ok:
-            raise NothingToJudge("the request was accepted")
+        if answer.ok and (probe.optional or api.driver.is_gone(answer)):
+            raise NothingToJudge("the request succeeds, and finds nothing")
+        if answer.call.version is not None and answer.fits("stale_version") and not answer.fits("not_found"):
+            raise NothingToJudge("the version is compared first, as HTTP allows")
         answer.expect_refusal("not_found", f"the {answer.call.name} of an absent object", cause=probe.cause)
     elif probe == "delete":
         answer = api.remove(api.make(first))
@@ -165,6 +168,9 @@ def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
         answer.expect_refusal("not_found", "the read of a deleted object", cause="not_found/deleted")
     else:
         what = f"the {probe}'s read of an absent object"
-        api.caller(probe).read(api.absent(first)).expect_refusal(
-            "not_found", what, cause=f"not_found/{probe}"
+        if (answer := api.caller(probe).read(api.absent(first))).ok and api.driver.is_gone(answer):
+            raise NothingToJudge("the request succeeds, and finds nothing")
+        due: RefusalName = (
+            "hidden" if probe == "outsider" and "hidden" in api.contract.refusals else "not_found"
         )
+        answer.expect_refusal(due, what, cause=f"{due}/{probe}")

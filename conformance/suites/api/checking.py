@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib import resources
 
+from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
 from conformance.engine import events, interruptions, workloads
 from conformance.engine.interruptions import INTERRUPTED
@@ -15,6 +17,7 @@ from conformance.options import DEPTHS
 from conformance.report.text import visible
 from conformance.suites.api import offers
 from conformance.suites.api.tryouts.controls import idle_controls
+from conformance.transport.credentials import Credentials
 
 # Requests and objects of one example, for a requirement that was not measured.
 _USUAL_COST = (5, 1)
@@ -28,6 +31,7 @@ def check_target(plan: Plan) -> tuple[list[str], bool]:
             run.prepare()
             if run.ready:
                 lines += _operations(run.context)
+                lines += _selectors(run.context)
                 if not plan.options.no_controls:
                     lines += interruptions.to_the_end(lambda: list(_controls(run)), run.interrupt)
                 lines += [*_untested(plan.tasks), *offers.lines(plan), *_costs(plan, run.context)]
@@ -50,10 +54,9 @@ def _operations(run: RunContext) -> Iterator[str]:
     for name, resource in target.resources.items():
         unusable = run.driver.capabilities[name].unusable
         tried = [each.name for each in run.driver.calls[name].operations.values() if each.succeeds]
+        callers = [each for each in target.callers if target.has_caller(each, name)]
         working = (
-            []
-            if "create" in unusable
-            else [each for each in (*tried, *target.callers) if each not in unusable]
+            [] if "create" in unusable else [each for each in (*tried, *callers) if each not in unusable]
         )
         yield f"{name}: " + (f"{', '.join(working)} work" if working else "cannot be used")
         for caller, (_, status, _) in run.driver.capabilities[name].proofs.items():
@@ -64,6 +67,20 @@ def _operations(run: RunContext) -> Iterator[str]:
                 )
         if working and not resource.delete:
             yield "  It has no delete, so every object that a run makes will stay."
+
+
+def _selectors(run: RunContext) -> Iterator[str]:
+    """Those of the contract that find nothing. It may be the file that is wrong, or the API."""
+    for name in run.driver.target.resources:
+        with run.scope() as scope, suppress(NoEvidence):
+            api = Api(scope, name)
+            if not (api.has("create") and api.has("read") and api.contract.errors.has_envelope):
+                continue
+            absent = api.calls.read(api.absent(api.parameters()))
+            nobody = api.owner.using(Credentials(), "no token")
+            refusals = [answer for each in (api.owner, nobody) if (answer := each.send(absent)).shut_out]
+            for advice in api.driver.misplaced_in(refusals):
+                yield f"{name}: the contract does not fit its refusals; {advice}."
 
 
 def _controls(run: Run) -> Iterator[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import REFUSED, seen
-from conformance.authoring.needs import CREDENTIALED, PARENT, Lack, Need, applies_if
+from conformance.authoring.needs import CREDENTIALED, ENVELOPED, ERROR_KEYS, PARENT, Lack, Need, applies_if
+from conformance.authoring.proofs import WELL_FORMED
 from conformance.authoring.requirements import HARDENING, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.spec.effects import Effect
@@ -26,6 +28,16 @@ ORDINARY_CLIENT_ERRORS = (400, 401, 403, 404)
 LANGUAGES = ("tr-TR,tr;q=0.9", "de-DE,de;q=0.9,fr;q=0.8,id;q=0.7,zh-CN;q=0.6")
 # These are all "the request itself is wrong", and may share a key.
 _REQUEST_FAULTS = {"bad_request", "key_missing", "key_invalid"}
+_ABSENCES = {"not_found", "hidden"}
+_MAY_MASK = {"permission_denied", "unauthorized"}
+_CALL_FOR_THE_SAME = (
+    _REQUEST_FAULTS,
+    _ABSENCES,
+    {"hidden", "permission_denied"},
+    {"stale_version", "version_missing"},
+    {"bad_request", "version_missing"},
+    {"unauthorized", "hidden", "nonce_reused", "stale_timestamp", "bad_signature"},
+)
 _CALL_FOR_ACTION = ("license_expired", "module_disabled", "api_disabled", "permission_denied", "unavailable")
 
 
@@ -57,7 +69,7 @@ def _request_data(response: Response) -> list[str]:
     ]
 
 
-@requirement("errors.stable_key", evidence=[REFUSED], invariant=_KeepsItsKey)
+@requirement("errors.stable_key", evidence=[REFUSED], needs=[ERROR_KEYS], invariant=_KeepsItsKey)
 @for_each(probe=all_probes)
 @examples(first=parameters(), second=parameters())
 def stable_key(api: Api, probe: Probe, first: Parameters, second: Parameters) -> None:
@@ -75,13 +87,19 @@ def stable_key(api: Api, probe: Probe, first: Parameters, second: Parameters) ->
     probe.send(probe.stage(api, caller, second))
 
 
+def _may_share(api: Api, answer: Response, name: str, other: str) -> bool:
+    """Whether a caller has no need to tell an answer for one cause from the other cause."""
+    if any({name, other} <= alike for alike in _CALL_FOR_THE_SAME):
+        return True
+    return name in _MAY_MASK and other in _ABSENCES and answer.fits(other)  # type: ignore[arg-type]
+
+
 class _BorrowsNoKey:
     """A cause whose key is unpublished must not borrow one that is published for another."""
 
     def check(self, api: Api, response: Response) -> bool:
         name, key = (response.cause or "").partition("/")[0], response.error_key
-        own = api.contract.refusals.get(name)  # type: ignore[call-overload]
-        if not key or own is None or own.key:
+        if not (key and api.contract.is_refusal(name)) or api.contract.refusal(name).key:  # type: ignore[arg-type]
             return False
         vague = name in ("unauthorized", *_REQUEST_FAULTS)
         for other, entry in api.contract.refusals.items():
@@ -89,7 +107,7 @@ class _BorrowsNoKey:
             excused = vague and (
                 other not in _CALL_FOR_ACTION or (name == "unauthorized" and response.fits(other))
             )
-            if key in entry.key and not excused:
+            if key in entry.key and not (excused or _may_share(api, response, name, other)):
                 raise Violation(f"{name} is reported with {key}, the key of {other}", [response])
         return True
 
@@ -97,6 +115,7 @@ class _BorrowsNoKey:
 @requirement(
     "errors.distinct_keys",
     evidence=[REFUSED],
+    needs=[ERROR_KEYS],
     invariant=_BorrowsNoKey,
     weight=0,
     builds_on=["errors.stable_key"],
@@ -105,33 +124,29 @@ class _BorrowsNoKey:
 def distinct_keys(api: Api, first: Parameters) -> None:
     """Causes that call for different action have different keys.
 
-    Provokes one refusal of each kind that the contract describes, and compares their keys.
+    Provokes one refusal of each kind, whether or not the contract describes it, and compares their keys. Two
+    causes may share a key that the contract names for both, and a denial may be answered as an absence is.
 
     Evidence: a probe was refused, so that its key could be compared with those of the other causes.
     """
-    kinds = {
-        probe.refusal: probe for probe in reversed(all_probes(api)) if probe.refusal in api.contract.refusals
-    }
-    answers = {}
-    for kind, probe in kinds.items():
-        answer = probe.send(probe.stage(api, api.owner, api.another(first)))
-        api.tidy()
-        if (
-            kind
-            and answer.cause
-            and answer.error_key
-            and answer.error_key not in api.contract.refusal(kind).key
-        ):
-            answers[kind] = answer
+    kinds = {probe.refusal: probe for probe in reversed(all_probes(api)) if probe.refusal}
     if len(kinds) < 2:
         raise NothingToJudge("fewer than two kinds of refusal can be provoked")
+    answers = {}
+    for kind, probe in kinds.items():
+        with suppress(NothingToJudge):
+            answer = probe.send(probe.stage(api, api.owner, api.another(first)))
+            if answer.cause and answer.error_key and answer.error_key not in api.contract.refusal(kind).key:
+                answers[kind] = answer
+        api.tidy()
     for (one, answer), (other, twin) in combinations(answers.items(), 2):
-        if (
-            answer.error_key == twin.error_key
-            and not {one, other} <= _REQUEST_FAULTS
-            and "unauthorized" not in (one, other)
-        ):
-            raise Violation(f"{one} and {other} share the key {answer.error_key}", [answer, twin])
+        excused = _may_share(api, answer, one, other) or _may_share(api, twin, other, one)
+        if answer.error_key == twin.error_key and not (excused or "unauthorized" in (one, other)):
+            raise Violation(
+                f"{one} and {other} share the key {answer.error_key}; if the API's documents give it to both,"
+                " name it for both under refusals",
+                [answer, twin],
+            )
 
 
 def _refusing_controls(target: Target) -> list[str]:
@@ -146,7 +161,8 @@ def _refusing_controls(target: Target) -> list[str]:
             "a control that causes a refusal",
             lambda s: not s.options.no_controls and _refusing_controls(s.target),
             "no control that causes a refusal is in use",
-        )
+        ),
+        ENVELOPED,
     ],
     alone=True,
     weight=0,
@@ -215,13 +231,19 @@ def _bad_token_cases(api: Api) -> list[Probe]:
 def bad_token(api: Api, probe: Probe, first: Parameters) -> None:
     """A token that is absent, empty or damaged in any part gets an ordinary client error, never a 5xx.
 
-    Damages the owner's credentials in several ways, on requests that would otherwise succeed.
+    Damages the owner's credentials in several ways, on requests that would otherwise succeed. Those that are
+    ill formed may get 400 whatever the contract says.
 
     Evidence: each damaged token was refused, on a request that the owner's own got through in the preflight.
     """
     staged = probe.stage(api, api.owner, first)
     what = f"a {staged.call.name} whose token is {probe.cause.partition('/')[2]!r}"
-    probe.send(staged).expect_refusal("unauthorized", what, cause=probe.cause)
+    answer = probe.send(staged)
+    # A header that cannot be parsed is a bad request too, as RFC 6750 has it.
+    if not (
+        answer.status == 400 and probe.cause.partition("/")[2] not in ("absent", *WELL_FORMED, "wrong secret")
+    ):
+        answer.expect_refusal("unauthorized", what, cause=probe.cause)
     probes.expect_no_effect(api, first, staged, what)
 
 
@@ -231,16 +253,19 @@ def bad_token(api: Api, probe: Probe, first: Parameters) -> None:
 def unknown_parent(api: Api, probe: Probe, first: Parameters) -> None:
     """An unknown project, or other parent, gets 400, 401, 403 or 404, never a 5xx.
 
-    Tries every operation under a parent that does not exist.
+    Tries every operation under a parent that does not exist. The contract may name a further answer, as
+    WebDAV has 409.
 
     Evidence: each request was refused by the API itself.
     """
     answer = probe.send(probe.stage(api, api.owner, first))
     if answer.ok and answer.effect is Effect.DELETES:
         raise NothingToJudge("deleting nothing succeeds")
-    if answer.status not in ORDINARY_CLIENT_ERRORS and not answer.is_declared("not_found"):
+    declared = answer.is_declared("not_found") or answer.is_declared("unknown_parent")
+    if not (answer.status in ORDINARY_CLIENT_ERRORS or declared):
+        advice = "; if that is meant, declare it as refusals.unknown_parent" * answer.shut_out
         raise Violation(
-            f"a {answer.call.name} under an unknown parent got {answer}, not 400, 401, 403 or 404"
+            f"a {answer.call.name} under an unknown parent got {answer}, not 400, 401, 403 or 404{advice}"
         )
 
 
@@ -263,5 +288,7 @@ def token_first(api: Api, probe: Probe, first: Parameters) -> None:
     """
     nobody = api.owner.using(api.owner.damaged_credentials()["absent"], "no token")
     valid, invalid = nobody.create(first), nobody.send(probe.stage(api, nobody, api.another(first)).call)
-    if valid.refused and (invalid.status, invalid.error_key) != (valid.status, valid.error_key):
+    if not valid.refused:
+        raise NothingToJudge("a create without a token is not refused")
+    if (invalid.status, invalid.error_key) != (valid.status, valid.error_key):
         raise Violation(f"without a token, a valid create got {valid} but an invalid one got {invalid}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import REFUSED
-from conformance.authoring.needs import CORRELATED, CREDENTIALED
+from conformance.authoring.needs import CORRELATED, CREDENTIALED, ENVELOPED
 from conformance.authoring.requirements import HARDENING, examples, for_each, invariant
 from conformance.driver.violations import Violation
 from conformance.history.outcomes import missing_from_envelope
@@ -51,7 +51,7 @@ class HasEnvelope:
     """
 
     def check(self, api: Api, response: Response) -> bool:
-        if not response.refused or response.exchange.method == "HEAD":
+        if not response.refused or response.exchange.method == "HEAD" or 300 <= response.status < 400:
             return False
         expect_envelope(api, response)
         return True
@@ -59,25 +59,29 @@ class HasEnvelope:
 
 def expect_envelope(api: Api, response: Response) -> None:
     if missing := missing_from_envelope(response.exchange, api.contract):
-        raise Violation(f"a {response.status} refusal has no {', and no '.join(missing)}", [response])
+        summary = f"a {response.status} refusal has no {', and no '.join(missing)}"
+        raise Violation("; ".join([summary, *api.driver.misplaced_in([response])]), [response])
 
 
 class HasNewCorrelation:
     """A correlation id belongs to one request: it is new on every refusal, repeats and conflicts too.
 
     Sends each refused request twice, and compares every id with all that the same process has seen.
+    Where the contract stores failures, a refusal that is replayed under its key may keep its id.
 
     Evidence: each probe was refused, and refusals carried an id.
     """
 
     def __init__(self) -> None:
         # Only hashes are kept, so that memory hardly grows with the history.
-        self._seen: set[int] = set()
+        self._seen: dict[int, int] = {}
 
     def check(self, api: Api, response: Response) -> bool:
         if not response.correlation:
             return False
-        if response.refused and hash(response.correlation) in self._seen:
+        key, earlier = hash(response.idempotency_key), self._seen.get(hash(response.correlation))
+        stored = api.contract.idempotency.stores_failures and response.idempotency_key and key == earlier
+        if response.refused and earlier is not None and not stored:
             selector = api.contract.errors.correlation
             twins = [
                 each
@@ -86,7 +90,7 @@ class HasNewCorrelation:
             ]
             summary = f"the correlation id {response.correlation} was given to more than one request"
             raise Violation(summary, twins[:2] or [response])
-        self._seen.add(hash(response.correlation))
+        self._seen[hash(response.correlation)] = key
         return response.refused
 
 
@@ -147,7 +151,12 @@ class InvitesNoRetry:
 
 
 envelope = invariant(
-    "errors.envelope", HasEnvelope, provoke_each_refusal, "no refusal has a body", evidence=[REFUSED]
+    "errors.envelope",
+    HasEnvelope,
+    provoke_each_refusal,
+    "no refusal has a body",
+    needs=[ENVELOPED],
+    evidence=[REFUSED],
 )
 correlation = invariant(
     "errors.correlation",

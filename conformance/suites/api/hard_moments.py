@@ -70,6 +70,7 @@ def crash(api: Api, kind: str, first: Parameters) -> None:
             started = _restart_during(api, stream if seconds >= SLOW_SECONDS else [], seconds, pool)
         if seconds < SLOW_SECONDS:
             raise not_slowed(gauge)
+        wait([attempt for _, attempt in started], 2 * seconds)
         cut = [write for write, attempt in started if not attempt.done() or _was_cut(attempt.result())]
         for write in cut:
             if not write.creates:

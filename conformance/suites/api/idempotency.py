@@ -20,6 +20,7 @@ from conformance.authoring.needs import COUNTABLE, KEYED, KEYED_WRITE, LIST, app
 from conformance.authoring.requirements import across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
+from conformance.spec.placeholders import leaves
 from conformance.suites.api.probes import JSON
 from conformance.suites.api.repeats import (
     expect_one_winner,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from conformance.authoring.api import Api
     from conformance.driver.calls import Call
     from conformance.driver.parameters import Parameters
+    from conformance.driver.responses import Response
     from conformance.spec.placeholders import Slot
 
 RACERS = 8
@@ -141,6 +143,9 @@ def repeat(api: Api, kind: str, condition: str, first: Parameters) -> None:
         for number, again in enumerate(repeats, 1):
             what = f"repeat {number} of the {write}{at_replica(again.request.replica)}"
             expect_repeat(api, api.owner.send(again), original, what)
+            if number == 1 and not write.creates:
+                # An even number of repeats would switch a toggle back.
+                write.expect_own_effect(what)
 
 
 def _starts(_: Api, kind: str) -> list[str]:
@@ -218,27 +223,53 @@ def mismatch(api: Api, kind: str, change: Change, first: Parameters) -> None:
     still repeats.
 
     Changes one drawn value of each keyed write at a time, slightly: by one, in its last character, in case,
-    in length or in order.
+    in length or in order. Where the contract says so, the answer is that to a repeat.
 
     Evidence: a key took effect, its reuse was answered, and the effects were counted.
     """
     write = prepared(api, kind, first)
     changed, original = change(write), write.perform()
-    answer = api.owner.send(changed)
     what = f"the same key with a change in {change}" + f" of the {write}" * (not write.creates)
+    if api.contract.idempotency.mismatch == "replay":
+        _expect_replayed(write, original, changed, change, what)
+    else:
+        _expect_refused(api, api.owner.send(changed), original, what)
+    expect_repeat(api, write.send(), original, "after a mismatch, the first request")
+    write.expect_once(what)
+    if changed.marker and changed.marker != first.marker:
+        api.expect_objects(replace(first, marker=changed.marker), 0, what)
+
+
+def _expect_refused(api: Api, answer: Response, original: Response, what: str) -> None:
+    advice = '; if the API is meant to do that, set idempotency.mismatch = "replay"'
     if answer.ok:
-        raise Violation(f"{what} got {with_result(answer, original)}, where it must be refused")
+        replayed = answer.id == original.id if answer.call.marker else False
+        raise Violation(
+            f"{what} got {with_result(answer, original)}, where it must be refused{advice * replayed}"
+        )
     if (
         api.capabilities.completed_key
         and says_done(api, answer)
         and not api.contract.refusal("key_mismatch").key
     ):
-        raise Violation(f"{what} got {answer}, which cannot be told from the answer to a true repeat")
+        raise Violation(f"{what} got {answer}, which cannot be told from the answer to a true repeat{advice}")
     answer.expect_refusal("key_mismatch", what)
-    expect_repeat(api, write.send(), original, "after a mismatch, the first request")
-    write.expect_once(what)
-    if changed.marker and changed.marker != first.marker:
-        api.expect_objects(replace(first, marker=changed.marker), 0, what)
+
+
+def _expect_replayed(write: KeyedWrite, original: Response, changed: Call, change: Change, what: str) -> None:
+    """A create that is answered as a repeat must not overwrite the first one's object either."""
+    api, slot = write.api, change.slot
+    thing = api.thing(original, write.first) if write.creates and slot and api.has("read") else None
+    before = dict(leaves(api.owner.read(thing).require_success().shown)) if thing else {}
+    answer = api.owner.send(changed)
+    if not (answer.ok and changed.marker and api.resource.id is None):
+        expect_repeat(api, answer, original, what)
+    if thing and slot:
+        old, new = (str(each) for each in write.differing(slot, change.way))
+        for place, value in leaves(api.owner.read(thing).require_success().shown):
+            was = str(before.get(place))
+            if was != str(value) and old in was and was.replace(old, new) == str(value):
+                raise Violation(f"{what} got {answer}, and changed the first request's object")
 
 
 def _with_json(api: Api) -> list[str]:

@@ -75,7 +75,7 @@ def not_slowed(write: KeyedWrite) -> Exception:
 
 
 def duration(response: Response) -> float:
-    return (response.exchange.answered or 0) - response.exchange.sent
+    return (response.result.answered or 0) - response.exchange.sent
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,15 @@ def _overlap(write: KeyedWrite) -> _Overlap:
         later = _repeat_while(running, write) if says_busy(api, second) else []
         original, reused = running.result(), differing.result()
         later += elsewhere.result()
-    if (original.exchange.answered or 0) < second.exchange.sent:
+    if (original.result.answered or 0) < second.exchange.sent:
         if duration(original) < SLOW_SECONDS:
             raise not_slowed(write)
         raise NoEvidence(f"with slow_writes on, a {write} ended before its repeat could be sent")
     if reused and reused.ok and not (original.ok or second.ok):
         raise NoEvidence("a later request overtook the first")
-    return _Overlap([original, second, *later], reused, unseen and original.status != 202)
+    return _Overlap(
+        [original, second, *later], reused, unseen and original.status != 202 and not original.sequel
+    )
 
 
 def _repeat_while(running: Future[Response], write: KeyedWrite, *, crossing: bool = False) -> list[Response]:
@@ -125,7 +127,7 @@ def _repeat_while(running: Future[Response], write: KeyedWrite, *, crossing: boo
 
 
 def _reuse(write: KeyedWrite) -> Response | None:
-    call = write.other_request()
+    call = write.other_request() if write.api.contract.idempotency.mismatch == "refuse" else None
     return write.caller.send(call) if call else None
 
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import CREATED, answered, working
-from conformance.authoring.needs import KEYED_WRITE, PEER
+from conformance.authoring.evidence import CREATED, EFFECTS_COUNTED, REPEATED, answered, working
+from conformance.authoring.needs import COUNTABLE, KEYED_WRITE, PEER, applies_if
 from conformance.authoring.requirements import HARDENING, INFERRED, across, examples, for_each, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.suites.api import crashes
+from conformance.suites.api.repeats import expect_repeat
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
 if TYPE_CHECKING:
@@ -140,7 +141,8 @@ def other_caller_blocked(api: Api, kind: str, body: str, first: Parameters) -> N
     Evidence: the peer was answered on the owner's used key, and its credentials worked before and after.
     """
     write = prepared(api, kind, first)
-    write.send().require_success()
+    if write.key in str(write.send().require_success().id) and "peer" in api.capabilities.sharers:
+        raise NothingToJudge("the key is the id of an object that both callers see")
     theirs = write if body == "the same body" else _peers_copy(write)
     if (answer := api.peer.send(theirs.call)).ok:
         return
@@ -150,3 +152,40 @@ def other_caller_blocked(api: Api, kind: str, body: str, first: Parameters) -> N
     raise Violation(
         f"the peer got {answer} for using the owner's key with {body}, and {fresh} with a new key"
     )
+
+
+@requirement(
+    "idempotency.new_login",
+    evidence=[CREATED, REPEATED, EFFECTS_COUNTED],
+    basis=HARDENING,
+    needs=[
+        KEYED_WRITE,
+        applies_if(
+            "an owner who logs in",
+            lambda s: s.target.callers["owner"].logs_in,
+            "the owner has no oauth2, command or login by which to log in again",
+        ),
+        COUNTABLE,
+    ],
+    weight=0,
+    # A new login may end the account's other sessions.
+    alone=True,
+    builds_on=["idempotency.repeat"],
+)
+@examples(first=parameters())
+def new_login(api: Api, first: Parameters) -> None:
+    """A key belongs to the account, and not to one login: a pipeline that logs in again can still retry.
+
+    Makes a keyed write, logs the owner in again, and repeats the write with the new credentials.
+
+    Evidence: the second login gave other credentials, the repeat was answered, and the effects were counted.
+    """
+    if not (kinds := keyed_writes(api)):
+        raise NothingToJudge("no keyed write can be observed")
+    write, own = prepared(api, kinds[0], first), api.owner.credentials
+    original, fresh = write.perform(), own.logged_in_anew()
+    if fresh.apply(write.call.request) == own.apply(write.call.request):
+        raise NothingToJudge("a new login gives the same credentials")
+    repeat = api.owner.using(fresh, "").send(write.call)
+    with write.counted(what := f"a repeat of the {write} after a new login"):
+        expect_repeat(api, repeat, original, what)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from conformance.authoring.draws import parameters
-from conformance.authoring.evidence import CREATED, REPEATED
+from conformance.authoring.evidence import CREATED, REPEATED, answered
 from conformance.authoring.needs import COUNTABLE, KEYED_WRITE, applies_if
 from conformance.authoring.requirements import across, examples, for_each, requirement
-from conformance.driver.violations import Violation
+from conformance.driver.violations import NothingToJudge, Violation
 from conformance.suites.api import crashes, probes
 from conformance.suites.api.repeats import says_done
 from conformance.suites.api.writes import keyed_writes, prepared
+from conformance.suites.api.writes.action import Action
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -24,11 +26,19 @@ ANOTHER_OBJECT, THE_CREATE = "another object", "the create of its object"
 
 def _other_endpoints(api: Api, kind: str) -> list[str]:
     if kind != "create":
-        return [ANOTHER_OBJECT, *[THE_CREATE] * api.promises_key()]
+        return [ANOTHER_OBJECT, *[THE_CREATE] * api.promises_key(), *_other_actions(api, kind)]
     names = [name for name in api.target.resources if api.target.promises_key(name)]
     at = names.index(api.name)
     # The next few in the file: every resource is still tried on both sides, at linear cost.
     return [name for name in (names[at + 1 :] + names[:at])[:2] if api.sibling(name).has("create")]
+
+
+def _other_actions(api: Api, kind: str) -> list[str]:
+    """A few, and first those with the same body, which a careless fingerprint cannot tell apart."""
+    operations = api.calls.operations
+    others = [name for name in keyed_writes(api) if name != kind and operations[name].action]
+    others.sort(key=lambda name: operations[name].template.json_body != operations[kind].template.json_body)
+    return others[:2] if kind in api.capabilities.effects else []
 
 
 @requirement(
@@ -56,7 +66,8 @@ def other_endpoint(api: Api, kind: str, other: str, first: Parameters) -> None:
     """On another endpoint a used key is a mismatch or a new operation, never the first endpoint's answer.
 
     Sends another resource's create with the key: with its own body, and with the very same one. Sends any
-    other keyed write with a key that was used on another object, and with that of its own object's create.
+    other keyed write with a key that was used on another object, on its own object's create, or on another
+    action.
 
     Evidence: the key took effect, and the other endpoint answered it.
     """
@@ -66,17 +77,26 @@ def other_endpoint(api: Api, kind: str, other: str, first: Parameters) -> None:
     write = prepared(api, kind, first)
     if other == THE_CREATE:
         write.use_key((write.created and write.created.idempotency_key) or "")
+    elif isinstance(write, Action) and other != ANOTHER_OBJECT:
+        write.follow(other)
     else:
         earlier = write.twin()
         earlier.perform()
         write.use_key(earlier.key)
     what = f"a key that was used on {other} got {(answer := write.send())} on the {write}"
     if answer.ok:
+        # Another action may have done all that this one does, such as closing what it would close.
+        if other in api.calls.operations and not write.has_taken_effect():
+            if not (api.owner.send(api.calls.anew(write.call)).ok and write.has_taken_effect()):
+                raise NothingToJudge(f"after {other}, the {write} has no effect")
+            raise Violation(f"{what}, and had no effect")
         write.expect_own_effect(f"{what}, which")
     elif api.capabilities.completed_key and says_done(api, answer):
         raise Violation(f"{what}, as if the work were done")
     elif not answer.fits("key_mismatch"):
-        api.owner.send(api.calls.anew(write.call)).require_success()
+        if (fresh := api.owner.send(api.calls.anew(write.call))).shut_out and other in api.calls.operations:
+            raise NothingToJudge(f"{other} rules out the {write}")
+        fresh.require_success()
         raise Violation(f"{what}: neither a mismatch nor a new operation")
 
 
@@ -129,8 +149,9 @@ def _with_secrets(api: Api) -> list[str]:
 
 @requirement(
     "idempotency.secret_once",
-    evidence=[CREATED, REPEATED],
+    evidence=[CREATED, answered("owner", 2)],
     needs=[applies_if("a secret", lambda s: s.resource.secrets, "the resource has no secret")],
+    promised_by=lambda resource: resource.secrets,
     weight=0.5,
 )
 @across(kind=_with_secrets)
@@ -139,22 +160,23 @@ def secret_once(api: Api, kind: str, first: Parameters) -> None:
     """The secret of a create or an action is shown once: not in a repeat, a read or a list.
 
     Looks for it in the headers and body of every later answer about its object, to the owner and the reader.
+    Declaring a secret makes this promise, with or without keys.
 
-    Evidence: the first answer showed the secret, and the repeats were answered.
+    Evidence: the first answer showed the secret, and a later request was answered.
     """
     write, selector = prepared(api, kind, first), _secret_of(api, kind)
     created = write.send().require_success()
-    secret = created.exchange.select_text(selector)
+    secret = created.result.select_text(selector)
     if secret is None:
-        raise Violation(f"the first answer shows no secret at {selector}")
+        raise Violation(f"the first answer shows no secret at {selector}; if it is elsewhere, correct secret")
     thing = api.thing(write.created or created, first)
     other = api.calls.create(api.another(first), write.key) if write.creates else write.other_request()
-    calls = [write.call, write.call, *filter(None, [other])]
-    calls += [probes.aimed(name, api, api.owner, thing).call for name in probes.object_operations(api)]
+    calls = [write.call, write.call, *filter(None, [other])] if api.promises_key(kind) else []
     if api.has("list"):
         api.readback.count(api.owner, first, expected=1)
         calls.insert(0, api.calls.list(first))
-    for call in calls:
+    aimed = (probes.aimed(name, api, api.owner, thing).call for name in probes.object_operations(api))
+    for call in chain(calls, aimed):
         readers = [api.reader] if api.has("reader") and call.name in ("read", "list") else []
         for caller in (*readers, api.owner):
             caller.send(call)

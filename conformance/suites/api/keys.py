@@ -20,7 +20,7 @@ from conformance.authoring.requirements import HARDENING, INFERRED, across, exam
 from conformance.driver import identifiers
 from conformance.driver.violations import Violation
 from conformance.errors import NoEvidence
-from conformance.suites.api.repeats import expect_repeat
+from conformance.suites.api.repeats import expect_late_repeat, expect_repeat
 from conformance.suites.api.restarting import restart_target
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
@@ -219,21 +219,31 @@ def many_keys(api: Api, first: Parameters) -> None:
     "idempotency.after_delete",
     evidence=[DELETED, REPEATED, COUNTED],
     basis=INFERRED,
-    needs=[KEYED, DELETE, READ, LIST],
+    needs=[
+        KEYED,
+        applies_if(
+            "a contract whose keys outlive their objects",
+            lambda s: s.contract.idempotency.lifetime == "retention",
+            "a key lives only as long as its object",
+        ),
+        DELETE,
+        READ,
+        LIST,
+    ],
     **AFTER_REPEAT,
 )
 @examples(first=parameters())
 def after_delete(api: Api, first: Parameters) -> None:
     """A key is remembered after its object is deleted: a late repeat does not bring the object back.
 
-    Creates, deletes, and repeats the create.
+    Creates, deletes, and repeats the create. That may be answered as any repeat is, or be refused.
 
     Evidence: the object was deleted and seen gone, the repeat was answered, and the objects were counted.
     """
     write = prepared(api, "create", first)
     original = write.perform()
     api.remove(api.thing(original, first))
-    expect_repeat(api, write.send(), original, "a repeat after the object was deleted")
+    expect_late_repeat(api, write.send(), original, "a repeat after the object was deleted")
     api.expect_objects(first, 0, "a repeat after the object was deleted")
 
 

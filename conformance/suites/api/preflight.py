@@ -1,6 +1,7 @@
 """The preflight: each operation once, so that a wrong target file is one message and not fifty failures."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from conformance.history.records import OWNER
 from conformance.inventory import ownership
 from conformance.spec.effects import Effect
 from conformance.spec.placeholders import leaves
-from conformance.suites.api import probes
+from conformance.suites.api import probes, proposals
 from conformance.transport.sender import Sending
 
 # Before each further try. One blip needs no wait, and a short outage does.
@@ -37,7 +38,7 @@ def preflight(run: RunContext) -> None:
     capabilities, governor = run.driver.capabilities, run.driver.sender.governor
     names = list(capabilities)
     with run.scope() as scope:
-        _make_contact(Api(scope, names[0]))
+        make_contact(Api(scope, names[0]))
 
     def is_disturbed(name: str, *, first_try: bool = False) -> bool:
         with governor.slot():
@@ -74,7 +75,7 @@ def _try_resource(run: RunContext, name: str, *, first_try: bool) -> bool:
     return bool(spoilt) and not stranded
 
 
-def _make_contact(api: Api) -> None:
+def make_contact(api: Api) -> None:
     first = api.parameters()
     if api.resource.listing:
         call = api.calls.list(first)
@@ -128,6 +129,7 @@ class _Tryout:
         self._works("peer", self._peer)
         self._learn_completed_key(call)
         self._delete()
+        self._capabilities.sample_basis = api.driver.bases.latest
 
     def _works(self, name: str, step: Callable[[], object]) -> bool:
         if self._api.has(name) and self._api.has("create"):
@@ -160,12 +162,15 @@ class _Tryout:
     def _create(self, call: Call) -> None:
         api, capabilities = self._api, self._capabilities
         created = self._succeed(call)
-        self._created_at = time.monotonic()
-        api.run.driver.redactor.add_secret(created.exchange.select_text(self._resource.secret) or "")
+        self._created, self._created_at = created, time.monotonic()
+        api.run.driver.redactor.add_secret(created.result.select_text(self._resource.secret) or "")
         capabilities.seconds = (created.exchange.answered or 0) - created.exchange.sent
         capabilities.echoes_marker = self._first.marker in created.exchange.text.lower()
         if created.id is None:
-            raise NoEvidence(f"the selector in id, {self._resource.id}, finds nothing: {told(api, created)}")
+            hint = proposals.for_id(api, created, self._first)
+            raise NoEvidence(
+                f"the selector in id, {self._resource.id}, finds nothing{hint}: {told(api, created)}"
+            )
         capabilities.sample_id = created.id
         self._thing = ObjectHandle(
             created.id, self._first, used=list(self._first.drawn(self._resource.create).values())
@@ -174,11 +179,17 @@ class _Tryout:
 
     def _read(self) -> None:
         api, thing = self._api, self._thing
-        read = self._succeed(api.calls.read(thing))
+        if not (read := api.owner.read(thing)).ok:
+            hint = proposals.for_id(api, self._created, self._first) if api.driver.is_gone(read) else ""
+            raise NoEvidence(f"as owner, {told(api, read)}{hint}")
+        if api.driver.is_gone(read):
+            raise NoEvidence(f"the selector in gone, {self._resource.gone}, is true of a new object too")
         if self._learn_marker(read.exchange.body):
+            self._learn_filtering(read)
             return
         if not ownership.names_itself(api.driver, thing):
-            self._disown(f"reading the id {thing.id} shows an object without the marker; check id and read")
+            hint = proposals.for_id(api, self._created, self._first) or "; check id and read"
+            self._disown(f"reading the id {thing.id} shows an object without the marker{hint}")
             return
         absent = api.owner.read(api.absent(self._first))
         if absent.ok and absent.exchange.content == read.exchange.content:
@@ -186,6 +197,18 @@ class _Tryout:
                 "create",
                 "a new object reads exactly as one that was never made, so nothing shows that it is there",
             )
+
+    def _learn_filtering(self, read: Response) -> None:
+        """A read that names its object outside the path may be a filter, whose empty result is no error."""
+        api, operation = self._api, self._resource.read
+        assert operation is not None
+        in_path = re.search(r"\{(id|marker)\}", operation.path.partition("?")[0])
+        if not (self._resource.gone or in_path) and (
+            items := proposals.list_holding(read.exchange, self._first.marker)
+        ):
+            absent = api.driver.inspect(api.absent(self._first))
+            if absent.ok and absent.exchange.select(items) == []:
+                self._capabilities.empty_when = f"{items} == `[]`"
 
     def _learn_marker(self, document: object) -> bool:
         """Whether it shows the marker. A server may add to it, or keep it under another name."""
@@ -211,7 +234,8 @@ class _Tryout:
             hint = (
                 f"it has a further page in {scan.unread}, so set next"
                 if scan.unread
-                else "check items, the filter and the paging"
+                else proposals.for_items(api, scan.first_page, marker)
+                or "check items, the filter and the paging"
             )
             raise NoEvidence(f"a new object is not among the {scan.size} items at {operation.items}; {hint}")
         self._capabilities.lag = looks[-1] if len(looks) > 1 else 0
@@ -221,7 +245,8 @@ class _Tryout:
                 self._learn_marker(scan.items[marker])
                 self._disown(f"it finds {self._thing.id}, but the list has the object as {ids[0]}")
                 return
-            raise NoEvidence("the items do not hold the object's id where expected; set the list's id")
+            hint = proposals.for_item_id(scan.items[marker][0], self._thing.id) or "set the list's id"
+            raise NoEvidence(f"the items do not hold the object's id where expected; {hint}")
         self._learn_marker(scan.items[marker])
         api.scope.holdings.saw_list(api.driver, scan, marker, "owner")
         if operation.uses("marker") and not operation.is_paged and scan.size == scan.pages == 1:
@@ -248,7 +273,7 @@ class _Tryout:
     def _update(self) -> None:
         api, thing = self._api, self._thing
         before = api.owner.read(thing) if api.has("read") else None
-        thing.used += [leaf for _, leaf in leaves(before.exchange.body)] if before else []
+        thing.used += [leaf for _, leaf in leaves(before.shown)] if before else []
         # A server that fails one way of writing is for the requirements to judge, if the other works.
         ways = [False, True] if before and before.version is not None else [False]
         response, worked = None, False
@@ -263,19 +288,23 @@ class _Tryout:
         why = "no value that it draws shows in a read, so a lost update could not be seen"
         if response and not worked:
             why = f"as owner, {told(api, response)}"
+            if not api.contract.versions and response.status in (409, 412, 428):
+                why += "; if it needs a version, describe versions in the contract, with required = true"
             self.give_up("update", why)
         self.give_up("edits", why, "update")
 
     def _visible(self, edit: Edit) -> set[str]:
         api = self._api
-        return api.driver.poll(lambda: edit.shown_in(api.owner.read(self._thing).exchange.body), bool, 1)
+        return api.driver.poll(lambda: edit.shown_in(api.owner.read(self._thing).shown), bool, 1)
 
     def _on_object(self, name: str) -> None:
         self._succeed(probes.aimed(name, self._api, self._api.owner, self._thing).call)
 
     def _reader(self) -> None:
         if self._api.has("read"):
-            self._succeed(self._api.calls.read(self._thing), "reader")
+            if not (read := self._api.reader.read(self._thing)).ok:
+                limit = f"; if it is not meant to see {self._api.name}, list the others in its resources"
+                raise NoEvidence(told(self._api, read) + limit * (len(self._api.target.resources) > 1))
             self._capabilities.sharers.append("reader")
         proofs.establish(self._api, "reader")
 
@@ -307,12 +336,22 @@ class _Tryout:
         if not (api.has("delete") and api.has("create")):
             return
         try:
-            response = api.driver.poll(
-                lambda: api.owner.delete(thing), lambda each: each.status != 409, timeouts.settle
-            )
+            response = api.driver.poll(self._try_delete, lambda each: each.status != 409, timeouts.settle)
             if not response.ok:
                 raise NoEvidence(told(api, response))
             if api.target.limits.alive and api.has("read"):
                 api.driver.poll(lambda: api.owner.read(thing), api.driver.is_gone, timeouts.ready)
         except NoEvidence as error:
             self.give_up("create", f"{UNDELETABLE}: {error}", "delete")
+
+    def _try_delete(self) -> Response:
+        """With the version too, if it is refused without."""
+        api, thing = self._api, self._thing
+        plain = api.owner.delete(thing)
+        if plain.ok or plain.call.version is not None or not (api.contract.versions and api.has("read")):
+            return plain
+        if (version := api.driver.bases.of(thing).version) is None:
+            return plain
+        versioned = api.owner.send(api.calls.delete(thing, version))
+        self._capabilities.delete_needs_version = versioned.ok
+        return versioned if versioned.ok else plain

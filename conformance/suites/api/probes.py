@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from conformance.driver.violations import NothingToJudge
-from conformance.errors import NotOurs
+from conformance.errors import NotOurs, OperationFailed
 from conformance.spec.effects import Effect
 from conformance.suites.api import crashes
 
@@ -60,7 +60,12 @@ class Probe:
         return self.cause
 
     def send(self, staged: Staged, headers: dict[str, str] | None = None) -> Response:
-        answer = staged.caller.send(staged.call.with_headers(headers or {}))
+        try:
+            answer = staged.caller.send(staged.call.with_headers(headers or {}))
+        except OperationFailed:
+            raise NothingToJudge(
+                "the request is turned down by its operation, and not by its answer"
+            ) from None
         if self.refusal:
             answer.attribute(self.refusal, self.cause)
         elif 400 <= answer.status < 500 and not answer.transient:
@@ -314,7 +319,7 @@ def conflicts(api: Api) -> Iterator[Probe]:
                 any_creator=True,
                 judged_by="idempotency.repeat",
             )
-        if not api.resource.named_in_path:
+        if rules.mismatch == "refuse" and not api.resource.named_in_path:
             yield Probe(
                 "key_mismatch",
                 "key_mismatch",

@@ -56,11 +56,23 @@ def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a
         raise Violation(f"{what} got the object {now}, where the first request got {then}")
     elif original.ok:
         for selector in api.resource.replayed:
-            if answer.exchange.select(selector) != original.exchange.select(selector):
+            if answer.result.select(selector) != original.result.select(selector):
                 now, then = (
-                    api.driver.quote(each.exchange.select(selector), each) for each in (answer, original)
+                    api.driver.quote(each.result.select(selector), each) for each in (answer, original)
                 )
                 raise Violation(f"{what} got {now} at {selector}, where the first request got {then}")
+
+
+def expect_late_repeat(api: Api, answer: Response, original: Response, what: str) -> None:
+    """Once the object has been deleted, the repeat of its create may be refused for that."""
+    if answer.shut_out and not says_done(api, answer):
+        return
+    if answer.ok and answer.id != original.id:
+        raise Violation(
+            f"{what} got {answer} with a new object; if a key is meant to live only as long as its object,"
+            ' set idempotency.lifetime = "object"'
+        )
+    expect_repeat(api, answer, original, what)
 
 
 def retry_until_settled(api: Api, call: Call) -> Response:

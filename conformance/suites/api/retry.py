@@ -100,7 +100,9 @@ def outage(api: Api, first: Parameters) -> None:
 
     retried = retry_until_settled(api, call)
     if api.contract.idempotency.stores_failures and retried.status == during[0].status:
-        api.expect_objects(first, 0, "a create whose stored result is a failure")
+        # A stored server error does not say whether the work was done.
+        if api.readback.count(api.owner, first, expected=0) > (retried.status != 503):
+            api.expect_objects(first, int(retried.status != 503), "a create whose stored result is a failure")
         return
     retried.expect_success("after the outage, the same request")
     expect_repeat(api, api.owner.send(call), retried)
@@ -108,7 +110,7 @@ def outage(api: Api, first: Parameters) -> None:
     api.expect_objects(first, 1, "an outage and a retry")
     for answer in rest if rest[-1].refused else ():
         # Its key may stand for what it got then.
-        settled = answer.ok or api.contract.idempotency.stores_failures
+        settled = answer.ok or api.contract.idempotency.stores_failures or answer.call.follows_read
         again = api.owner.send(api.calls.anew(answer.call) if settled else answer.call)
         probes.expect_served(api, again, "unavailable", f"after the outage, the same {answer.call.name}")
 

@@ -57,6 +57,11 @@ def _keyed(api: Api) -> bool:
     return api.promises_key() and api.has("list")
 
 
+def has_key(api: Api, model: ObjectModel) -> bool:
+    """Whether the key of its create must still be remembered."""
+    return model.exists or api.contract.idempotency.lifetime == "retention"
+
+
 def _versioned(api: Api) -> bool:
     return api.promises("versions") and api.has("update") and bool(api.capabilities.visible)
 
@@ -195,7 +200,8 @@ class Executor:
     def take(self, step: Step, check: Callable[[ObjectModel], None]) -> None:
         if not step.possible(self._api):
             return
-        if step.take is None or (step.needs_object and not self.models[-1].exists):
+        last = self.models[-1] if step.take else None
+        if last is None or not (last.exists if step.needs_object else has_key(self._api, last)):
             self._begin(step if step.loses_response else self._create)
         if step.take:
             self._api.scope.story.append(step.told.format(self.models[-1].name))

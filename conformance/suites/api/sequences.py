@@ -20,8 +20,15 @@ from conformance.authoring.requirements import INFERRED, examples, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.spec.effects import Effect
 from conformance.suites.api import masking, probes, versions
-from conformance.suites.api.repeats import expect_repeat, says_done
-from conformance.suites.api.sequence_model import UPDATE, Executor, ObjectModel, OperationSequence, sequences
+from conformance.suites.api.repeats import expect_late_repeat, expect_repeat, says_done
+from conformance.suites.api.sequence_model import (
+    UPDATE,
+    Executor,
+    ObjectModel,
+    OperationSequence,
+    has_key,
+    sequences,
+)
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -97,8 +104,10 @@ def retried(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     """
 
     def check(model: ObjectModel) -> None:
+        if not has_key(api, model):
+            return
         answer = api.owner.create(model.thing.parameters, model.key)
-        if not says_done(api, answer):
+        if not (says_done(api, answer) or (answer.shut_out and not model.exists)):
             raise Violation(
                 f"a late retry of the create of {model.name} got {answer}, not the answer to a repeat"
             )
@@ -131,15 +140,25 @@ def keyed(api: Api, sequence: OperationSequence, first: Parameters) -> None:
     """
 
     def check(model: ObjectModel) -> None:
-        answer = api.owner.create(model.thing.parameters, model.key)
-        expect_repeat(api, answer, model.original, f"the repeat of the create of {model.name}")
+        if has_key(api, model):
+            answer = api.owner.create(model.thing.parameters, model.key)
+            expect = expect_repeat if model.exists else expect_late_repeat
+            expect(api, answer, model.original, f"the repeat of the create of {model.name}")
 
     executor = Executor(api, first)
     executor.play(sequence, check)
     for model in executor.models if not api.resource.named_in_path else ():
-        reused = api.owner.create(api.another(first), model.key)
-        reused.expect_refusal("key_mismatch", f"another request with the key of {model.name}")
+        if has_key(api, model):
+            _expect_reuse_makes_nothing(api, model, api.another(first))
     executor.expect_counts()
+
+
+def _expect_reuse_makes_nothing(api: Api, model: ObjectModel, other: Parameters) -> None:
+    reused, what = api.owner.create(other, model.key), f"another request with the key of {model.name}"
+    if api.contract.idempotency.mismatch == "replay":
+        api.expect_objects(other, 0, what)
+    elif model.exists or not reused.shut_out:
+        reused.expect_refusal("key_mismatch", what)
 
 
 @requirement(

@@ -74,6 +74,7 @@ def _expect_served(api: Api, thing: ObjectHandle, edit: Edit, report: Response, 
             api, thing, name, lambda each: data_plane.shows(api, each, thing, edit), _grace(api)
         ):
             serves = "serves other values" if wrong.ok else f"does not serve the object ({wrong})"
+            serves += "; if it has another name, correct deployment.environments" * (not wrong.ok)
             raise Violation(f"after {after} the status is {_told(api, report, name)}, but {name} {serves}")
 
 
@@ -131,9 +132,7 @@ def served(api: Api, after: str, first: Parameters) -> None:
         _expect_write_served(api, write, latest, after)
 
 
-def _expect_withdrawn(
-    api: Api, thing: ObjectHandle, deleted: Response, names: list[str] | None = None
-) -> None:
+def _expect_withdrawn(api: Api, thing: ObjectHandle, deleted: Response) -> None:
     """A delete may have no body to report in, and nothing is left to ask while it is pending."""
     reported = state_of(api, deleted) in ("synced", "degraded")
     limits, made = api.target.timeouts, creation(api, thing)
@@ -143,7 +142,7 @@ def _expect_withdrawn(
         return not (answer.ok and there)
 
     waited = _grace(api) if reported else limits.ready if api.resource.ready else limits.settle
-    for name in _claimed(api, deleted) if reported else environments(api) if names is None else names:
+    for name in _claimed(api, deleted) if reported else environments(api):
         if _await(api, thing, name, is_gone, waited):
             told = f"that was reported {_told(api, deleted, name)}" if reported else f"and {waited:g} s"
             raise Violation(f"after a delete {told}, {name} still serves the object")
@@ -215,7 +214,7 @@ def recovery(api: Api, down: str, first: Parameters) -> None:
                 raise NoEvidence(f"with its control on, {down} went on serving what was written")
         deleted = api.owner.delete(doomed) if doomed else None
     if doomed and deleted and deleted.ok:
-        _expect_withdrawn(api, doomed, deleted, [each for each in environments(api) if each != down])
+        _expect_withdrawn(api, doomed, deleted)
     for write in writes:
         latest, missed = _latest(api, write), f"{down} had missed {write} and come back,"
         _expect_served(api, write.thing, latest, _status(api, write.thing), missed)

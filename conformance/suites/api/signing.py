@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import COUNTED, REPEATED, seen
-from conformance.authoring.needs import KEYED, LIST, SIGNER
+from conformance.authoring.needs import KEYED, LIST, SIGNER, applies_if
 from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
 from conformance.suites.api import probes
 from conformance.suites.api.repeats import expect_repeat
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from conformance.history.messages import Request
     from conformance.spec.contract import RefusalName
 
-# The vendor allows clocks to differ by 15 minutes.
-STALE_SECONDS = {"20 minutes old": 1200, "a day old": 86_400, "20 minutes ahead": -1200}
+MARGIN_MINUTES = 5
+DAY_MINUTES = 24 * 60
 
 
 def _signing(api: Api, how: str, **changes: Any) -> Caller:
@@ -66,7 +66,15 @@ def _nonce_uses(api: Api) -> list[str]:
     evidence=[
         seen("the faulty signature was refused", lambda record: record.refused and record.actor.altered)
     ],
-    needs=[SIGNER, LIST],
+    needs=[
+        applies_if(
+            "a signature with a nonce",
+            lambda s: not s.target.callers["owner"].aws,
+            "Signature Version 4 has no nonce",
+        ),
+        SIGNER,
+        LIST,
+    ],
     weight=0.5,
 )
 @for_each(operation=_nonce_uses)
@@ -91,15 +99,24 @@ def nonce(api: Api, operation: str, first: Parameters) -> None:
 
 class StaleRequest(NamedTuple):
     operation: str
-    age: str
+    minutes: int
+    """By which its timestamp lies in the past."""
+
+    @property
+    def age(self) -> str:
+        if self.minutes == DAY_MINUTES:
+            return "a day old"
+        return f"{abs(self.minutes)} minutes {'old' if self.minutes > 0 else 'ahead'}"
 
     def __str__(self) -> str:
         return f"{self.operation}, {self.age}"
 
 
 def _stale_requests(api: Api) -> list[StaleRequest]:
-    others = [StaleRequest(name, "20 minutes old") for name in _operations(api)[1:]]
-    return [StaleRequest("create", age) for age in STALE_SECONDS] + others
+    signer: Any = api.owner.credentials
+    late = signer.scheme.window + MARGIN_MINUTES
+    others = [StaleRequest(name, late) for name in _operations(api)[1:]]
+    return [StaleRequest("create", minutes) for minutes in (late, DAY_MINUTES, -late)] + others
 
 
 @requirement(
@@ -116,14 +133,13 @@ def _stale_requests(api: Api) -> list[StaleRequest]:
 def timestamp(api: Api, request: StaleRequest, first: Parameters) -> None:
     """A request whose timestamp is far from now is refused, and changes nothing.
 
-    Signs each operation properly as of 20 minutes ago, and a create also as of a day ago and 20 minutes
-    ahead.
+    Signs each operation properly, but five minutes longer ago than the vendor allows: that is 31 minutes for
+    Alibaba's first signature, and otherwise 15. A create is also signed a day ago, and as far ahead.
 
     Evidence: the request with the faulty signature was refused by the API itself.
     """
-    operation, age = request
-    caller = _signing(api, age, age=STALE_SECONDS[age])
-    _expect_refused(api, caller, operation, first, "stale_timestamp", f"whose timestamp is {age}")
+    caller, how = _signing(api, request.age, age=60 * request.minutes), f"whose timestamp is {request.age}"
+    _expect_refused(api, caller, request.operation, first, "stale_timestamp", how)
 
 
 def _alterable(api: Api) -> list[str]:

@@ -68,10 +68,10 @@ def _warn_of_contention(report: Report) -> None:
 
 def _compare(report: Report, old: Report, target: Target) -> None:
     """A skip keeps the probes from being sent, but what the other requirements met is still compared."""
-    allowed = {str(name): refusal.key for name, refusal in target.contract.refusals.items()}
     judged = [result for result in report.results if result.id == legacy.baseline.id]
     for result in judged:
         own = [cause for cause in report.causes if cause.subject == result.subject]
+        allowed = {str(name): each.key for name, each in target.contract_of(result.subject).refusals.items()}
         forms = report.legacy if result is judged[0] else []
         if changes := baseline.changed_causes(old, own, forms, allowed):
             more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import RACED, READ_BACK, REFUSED, UPDATED
-from conformance.authoring.needs import DELETE, EDITS, READ, UPDATE, VERSIONED, applies_if
+from conformance.authoring.needs import DELETE, EDITS, READ, UPDATE, VERSIONED, applies_if, optional
 from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
+from conformance.driver.calls import NO_VERSION
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
 
@@ -88,7 +89,8 @@ def reported(api: Api, slot: Slot, first: Parameters) -> None:
     for change in ("every value", str(slot), str(slot)):
         if read.version is None:
             raise Violation(
-                f"a read reports no version at {api.contract.versions and api.contract.versions.read}"
+                f"a read reports no version at {api.contract.versions and api.contract.versions.read};"
+                " if it has one elsewhere, correct versions.read"
             )
         before = read.version
         answer = api.owner.update(thing, edit)
@@ -225,7 +227,7 @@ def _overtaken_by_peer(api: Api, thing: ObjectHandle, old: Any) -> None:
     needs=[
         applies_if(
             "a contract with versions.on_delete",
-            lambda s: s.contract.versions and s.contract.versions.on_delete,
+            lambda s: s.contract.versions and s.contract.versions.guards_deletes,
             "the contract does not say that a delete honours the version",
         ),
         *NEEDS,
@@ -251,7 +253,59 @@ def stale_delete(api: Api, first: Parameters) -> None:
     api.expect_untouched(thing, None, what)
 
 
-@requirement("versions.unconditional", evidence=[UPDATED, READ_BACK], needs=NEEDS, weight=0.5)
+def _demanding(api: Api) -> list[str]:
+    rules = api.contract.versions
+    demands = {"update": rules and rules.required, "delete": rules and rules.required_on_delete}
+    return [name for name in demands if demands[name] and api.has(name)]
+
+
+@requirement(
+    "versions.required",
+    evidence=[REFUSED, READ_BACK],
+    needs=[
+        optional(
+            "a version that is required",
+            lambda s: (rules := s.contract.versions) and (rules.required or rules.required_on_delete),
+            "versions.required = true in the contract",
+        ),
+        VERSIONED,
+        READ,
+    ],
+    weight=0.3,
+)
+@for_each(write=_demanding)
+@examples(first=parameters())
+def required(api: Api, write: str, first: Parameters) -> None:
+    """Where a version is required, a write without one is refused, and changes nothing.
+
+    Sends an update without one, and a delete if the contract says so: to a new object, and to one that has
+    been updated.
+
+    Evidence: each write was refused by the API itself, and the object was read back.
+    """
+    thing, what = api.make(first), f"{'an update' if write == 'update' else 'a delete'} without a version"
+    for again in range(1 + api.has("update")):
+        if again:
+            write_current(api, thing, api.edit(thing))[0].require_success()
+        edit = api.edit(thing) if write == "update" else None
+        call = api.calls.build(write, thing, edit=edit, version=NO_VERSION)
+        api.owner.send(call).expect_refusal("version_missing", what, cause=f"version_missing/{write}")
+        api.expect_untouched(thing, edit, what)
+
+
+@requirement(
+    "versions.unconditional",
+    evidence=[UPDATED, READ_BACK],
+    needs=[
+        applies_if(
+            "a contract that lets an update go without a version",
+            lambda s: not (s.contract.versions and s.contract.versions.required),
+            "the contract requires a version",
+        ),
+        *NEEDS,
+    ],
+    weight=0.5,
+)
 @examples(first=parameters())
 def unconditional(api: Api, first: Parameters) -> None:
     """Without a version, the last writer wins.
@@ -265,7 +319,9 @@ def unconditional(api: Api, first: Parameters) -> None:
         if turn == 2 and (version := api.owner.read(thing).version) is not None:
             api.owner.update(thing, api.edit(thing), version)
         edit = api.edit(thing)
-        write_patiently(api, api.calls.update(thing, edit)).expect_success("a write without a version")
+        if not (answer := write_patiently(api, api.calls.update(thing, edit))).ok:
+            advice = "; if the API is meant to demand one, set versions.required = true" * answer.shut_out
+            raise Violation(f"a write without a version got {answer}, where it must succeed{advice}")
         api.expect_stored(thing, edit, "a write without a version")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import xmltodict
 
-from conformance.history import outcomes
+from conformance.history import bodies, outcomes
 from conformance.history.messages import JSON, Exchange
 from conformance.spec.contract import Contract, Deployment, Refusal, RefusalName
 from conformance.suites.client.trials import REWORDED, CannotStage
@@ -103,7 +103,7 @@ def degraded(answer: Exchange, deployment: Deployment, environment: str) -> Exch
 
 
 def is_xml(exchange: Exchange) -> bool:
-    return exchange.content.lstrip().startswith(b"<") and isinstance(exchange.body, dict)
+    return bodies.is_markup(exchange.content) and isinstance(exchange.body, dict)
 
 
 def _blank(answer: Exchange, paths: list[Path], xml: bool) -> Exchange:
@@ -118,7 +118,7 @@ def _blank(answer: Exchange, paths: list[Path], xml: bool) -> Exchange:
 
 def _written(answer: Exchange, values: Mapping[str, Any]) -> Exchange:
     xml, headers = is_xml(answer), dict(answer.headers)
-    document: Any = xmltodict.parse(answer.content.lstrip()) if xml else replace(answer).body
+    document: Any = xmltodict.parse(bodies.markup(answer.content)) if xml else replace(answer).body
     for selector, value in values.items():
         where, *path = _path(selector)
         if where == "headers" and path:

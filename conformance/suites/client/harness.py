@@ -196,9 +196,9 @@ class Harness:
         owner = driver.target.callers["owner"]
         if self._invocation.stand_in and owner.bearer:
             variables["CONFORMANCE_TOKEN"] = owner.bearer
-        if self._invocation.stand_in and owner.alibaba:
-            variables["CONFORMANCE_ACCESS_KEY_ID"] = owner.alibaba.id
-            variables["CONFORMANCE_ACCESS_KEY_SECRET"] = owner.alibaba.secret
+        if self._invocation.stand_in and owner.access_key:
+            variables["CONFORMANCE_ACCESS_KEY_ID"] = owner.access_key.id
+            variables["CONFORMANCE_ACCESS_KEY_SECRET"] = owner.access_key.secret
         return variables
 
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from conformance.history import bodies
 from conformance.history.messages import FORM, Exchange, Request
 from conformance.spec.contract import Carrier
-from conformance.spec.operations import SAFE_METHODS, Operation
+from conformance.spec.operations import READING_METHODS, Operation
 from conformance.spec.placeholders import PLACEHOLDER, leaves, template_pattern
 from conformance.spec.target import Target
 from conformance.suites.client.trials import ClientCall
@@ -134,7 +134,7 @@ class Reader:
             pattern
             for _, kind, pattern in self._declared
             if kind in ("create", "update", "delete", "redeploy", "actions")
-            and pattern.method in SAFE_METHODS
+            and pattern.method in READING_METHODS
             and _captured(pattern.path.rstrip("/"), request.path.rstrip("/"), in_path=True) is not None
         ]
         return tuple(sorted({name for each in commands for name in each.telling})) if commands else None
@@ -162,7 +162,7 @@ class Reader:
         signer = re.search(r"Credential=[^,]+", authorization)
         telling = self._telling(request, fields)
         login = request.method == "POST" and "grant_type" in fields and telling is None
-        reads = request.method in SAFE_METHODS and telling is None
+        reads = request.method in READING_METHODS and telling is None
         path = re.sub(r"[^/]*\d[^/]*", "*", urlsplit(request.path).path)
         return ClientCall(
             exchange,

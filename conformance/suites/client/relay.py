@@ -14,11 +14,12 @@ from conformance.history.messages import Exchange, Pairs, Request
 from conformance.spec.contract import Idempotency
 from conformance.suites.client.reading import ACTION, SIGNING_FIELD
 from conformance.suites.client.trials import ClientCall
-from conformance.transport.credentials import Signer
 from conformance.transport.sender import Sending
+from conformance.transport.signing import Signer
 
 # The suite sets these anew, and hands the body back decoded.
 _SET_ANEW = ("content-length", "accept-encoding")
+_AWS_SIGNING = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
 
 
 class Relay:
@@ -97,7 +98,9 @@ def _unsigned(request: Request, step: ClientCall) -> Request:
     headers = {
         name: value
         for name, value in request.headers.items()
-        if name not in ("authorization", "host") and not name.startswith("x-acs-")
+        if name not in ("authorization", "host")
+        and not name.startswith("x-acs-")
+        and name not in _AWS_SIGNING
     }
     bare = replace(
         request, query=kept(request.query), form=request.form and kept(request.form), headers=headers

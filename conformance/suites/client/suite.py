@@ -13,7 +13,8 @@ from conformance.engine.suite import Suite
 from conformance.options import Options
 from conformance.report.model import Report
 from conformance.spec import loading
-from conformance.spec.target import ClientSettings, Exceptions
+from conformance.spec.loading import TargetError
+from conformance.spec.target import KEY_AS_ID, ClientSettings, Exceptions
 from conformance.suites.client import privacy
 from conformance.suites.client.guard import allowances
 from conformance.suites.client.harness import ClientApi, Harness, Invocation
@@ -34,6 +35,15 @@ class ClientSuite(Suite):
         return requirement.area == "client"
 
     def load(self, driver: Driver) -> None:
+        # A call is read and answered before it is known to which resource it belongs.
+        beyond = [
+            (f"resources.{name}.{setting}", "`conformance client` cannot go by this; give it a file without")
+            for name, each in driver.target.resources.items()
+            for setting, given in vars(each).items()
+            if (given and setting in ("contract", "poll", "base64")) or (setting, given) == ("id", KEY_AS_ID)
+        ]
+        if beyond:
+            raise TargetError(driver.source.path, beyond)
         self._redactor = driver.redactor
         privacy.learn_invocation(driver, self._invocation.command, self._invocation.environment)
 

@@ -51,7 +51,7 @@ class Binder:
         private += [name for caller in target.callers.values() for name in (*caller.headers, *caller.query)]
         self._private = {name.lower() for name in private}
         identities = [*target.parents, *PARAMETER.findall(route.endpoint.path)]
-        identities += field_names(api.resource.id)[-1:] if api.resource.id else []
+        identities += field_names(api.resource.id_selector)[-1:] if api.resource.id_selector else []
         self._identities = set(map(plain, identities))
         self._named_in_path = any(map(is_own, route.bound.values()))
 
@@ -66,6 +66,8 @@ class Binder:
         if sample is None:
             return call
         request = call.request
+        if sample.blank:
+            return replace(call, request=replace(request, json=request.json | {sample.blank: ""}))
         if not self._route.writes:
             request = replace(request, path=self._path(thing, sample) or request.path)
         # Where a query or a body names the object, any other input could widen the write.
@@ -80,6 +82,20 @@ class Binder:
             return None
         retyped = request.headers.get("content-type") != call.request.headers.get("content-type")
         return replace(call, request=request, mangled=retyped)
+
+    def blanks(self) -> list[Sample]:
+        """For a declared create: each free text that it leaves out, as a form sends a field that is empty."""
+        own = self._operation.json_body if self._operation and self._route.declared == "create" else None
+        bodies = [
+            Schema(each.schema) for each in self._route.endpoint.described.bodies if "json" in each.media_type
+        ]
+        if not (isinstance(own, dict) and bodies):
+            return []
+        return [
+            Sample("blank", blank=name)
+            for name, member in bodies[0].properties.items()
+            if variation.is_free_text(member) and name not in own and not self._is_fixed(("json", name))
+        ]
 
     def plain(self, thing: ObjectHandle) -> Call:
         api, route, ordinary = self._api, self._route, self._ordinary

@@ -36,6 +36,8 @@ class RefusedRequest:
     answer: Response
     repeat: Response | None = None
     """To the same request, if the first was a final refusal."""
+    made: bool = False
+    """It was a create, and made its object all the same."""
 
     @property
     def answers(self) -> list[Response]:
@@ -121,9 +123,8 @@ class Fuzzer:
 
     def _send_all(self, api: Api, visit: Visit, generated: list[Sample]) -> None:
         binder, thing = Binder(api, visit.route, generated[0]), None
-        for sample in islice(
-            _distinct(api, binder, generated), REQUESTS_PER_OPERATION[self._run.options.depth]
-        ):
+        most = REQUESTS_PER_OPERATION[self._run.options.depth]
+        for sample in (*islice(_distinct(api, binder, generated), most), *binder.blanks()[:most]):
             thing = thing or self._aim(api, binder)
             answer = self._try(api, visit, binder, sample, thing)
             deleted = visit.route.endpoint.method == "DELETE" or visit.route.declared == "delete"
@@ -147,9 +148,9 @@ class Fuzzer:
             elsewhere = not visit.route.writes and call.request.path != plain.request.path
             may_pass = answer.status in _NOT_FINAL or (elsewhere and answer.status in (403, 404))
             final = answer.status < 500 and not may_pass
-            visit.refusals.append(
-                RefusedRequest(answer, self._repeat(api, binder, sample, answer) if final else None)
-            )
+            made = answer.status < 500 and _made_an_object(api, answer)
+            repeat = self._repeat(api, binder, sample, answer) if final else None
+            visit.refusals.append(RefusedRequest(answer, repeat, made))
         return answer
 
     def _answer(
@@ -235,6 +236,15 @@ class Fuzzer:
         if api.has("read"):
             api.owner.read(thing)
         return thing
+
+
+def _made_an_object(api: Api, refused: Response) -> bool:
+    marker = refused.call.marker
+    # An earlier try that got no clear answer may have made it.
+    only_try = sum(each.marker == marker and each.effect.writes for each in api.scope.history) == 1
+    if not (marker and only_try and api.has("list")):
+        return False
+    return bool(api.readback.count(api.owner, api.driver.parameters(marker=marker), expected=0))
 
 
 def _at_first_try(api: Api, call: Call) -> Response:

@@ -11,6 +11,7 @@ from conformance.authoring.needs import CORRELATED, applies_if
 from conformance.authoring.requirements import INFERRED, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
+from conformance.history.outcomes import is_server_error
 from conformance.suites.api.every_refusal import expect_envelope
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 DOCUMENT = applies_if("an OpenAPI document", lambda s: s.target.openapi, "the target file has no openapi")
 ENVELOPE = applies_if(
     "a contract that promises errors",
-    lambda s: s.target.promises("errors"),
-    "the contract does not promise errors",
+    lambda s: s.target.promises("errors") and s.contract.errors.has_envelope,
+    "the contract does not promise errors, or says nothing of their bodies",
 )
 MAX_NAMED = 8
 REACHED = Evidence(
@@ -86,7 +87,7 @@ def server_error(api: SchemaApi) -> None:
     """No input, valid or invalid, makes an operation that is sent answer with a server error.
 
     Sends the requests that schemathesis generates. An error counts only if it keeps coming, while plain
-    requests are served in between.
+    requests are served in between. A 501 that the document itself gives for the operation is none.
 
     Evidence: some operation of the document accepted a request, and none was left unfinished.
     """
@@ -94,7 +95,10 @@ def server_error(api: SchemaApi) -> None:
     def breaches(visit: Visit) -> Iterator[Violation]:
         for trial in visit.refusals:
             for answer in trial.answers:
-                if answer.status >= 500:
+                documented = str(answer.status) in visit.route.endpoint.described.definition.get(
+                    "responses", ()
+                )
+                if is_server_error(answer.status) or (answer.status >= 500 and not documented):
                     yield Violation(f"a generated request got {answer}", [answer])
 
     _judge(api, breaches, of_refusals=False)
@@ -102,9 +106,11 @@ def server_error(api: SchemaApi) -> None:
 
 @_over_document("schema.same_refusal", needs=[DOCUMENT])
 def same_refusal(api: SchemaApi) -> None:
-    """On every operation that is sent, a final refusal comes back with the same status and key.
+    """On every operation that is sent, a final refusal comes back with the same status and key, and a refused
+    create makes nothing.
 
-    Sends each refused request a second time. Conflicts, locks and throttling may pass, and are left out.
+    Sends each refused request a second time, and looks for a refused create's object in the list.
+    Conflicts, locks and throttling may pass, and are left out.
 
     Evidence: some operation of the document accepted a request, and none was left unfinished.
     """
@@ -112,6 +118,8 @@ def same_refusal(api: SchemaApi) -> None:
     def breaches(visit: Visit) -> Iterator[Violation]:
         for trial in visit.refusals:
             first, second = trial.answer, trial.repeat
+            if trial.made:
+                yield Violation(f"a create was refused with {first}, yet it made its object", trial.answers)
             keyed = visit.route.has_envelope and api.target.promises("errors")
             if second and (first.status != second.status or (keyed and first.error_key != second.error_key)):
                 yield Violation(f"a request got {first}, and then {second}", trial.answers)

@@ -84,9 +84,9 @@ class Judge:
 
     def _event(self, played: Played, rules: Rules, settled: float, *, current: bool) -> Event[State] | None:
         api, intent, response = self._api, played.intent, played.response
-        start, end = response.exchange.sent, response.exchange.answered or math.inf
+        start, end = response.exchange.sent, response.result.answered or math.inf
         if intent.kind is Kind.READ:
-            gone = api.driver.is_gone(response)
+            gone = self._player.misses(response)
             # Another caller or address may not have the object yet.
             if not (played.settling or (response.ok and not gone)):
                 return None

@@ -77,11 +77,17 @@ class Player:
     def seen_in(self, read: Response) -> dict[str, set[str]]:
         seen: dict[str, set[str]] = {place: set() for place in self.places}
         for edit in self._edits:
-            shown = edit.shown_in(read.exchange.body)
+            shown = edit.shown_in(read.shown)
             for slot in edit.operation.drawn:
                 if str(slot) in shown and str(slot) in seen:
                     seen[str(slot)].add(str(edit.value(slot)))
         return seen
+
+    def misses(self, read: Response) -> bool:
+        """Whether a read shows that the object is not there, as opposed to its having lost the marker."""
+        deleted = any(each.intent.kind.deletes and each.response.may_have_written for each in self.played)
+        another = deleted and self._api.has_gone(read) and not any(self.seen_in(read).values())
+        return another or self._api.driver.is_gone(read)
 
     def _values(self, edit: Edit) -> dict[str, str]:
         self._edits.append(edit)
@@ -105,7 +111,7 @@ class Player:
         read = api.owner.glance(intent.call)
         if read.in_doubt:
             raise Disturbed(f"the owner's read got {read}")
-        if not api.driver.is_gone(read):
+        if not self.misses(read):
             self.latest = read.require_success()
         return Played(intent, read, settling=True)
 
@@ -113,7 +119,7 @@ class Player:
         api, kind, sharers = self._api, step.kind, self._api.capabilities.sharers
         names = ["owner", *(name for name in sharers if kind is Kind.READ or name == "peer")]
         caller, replica = api.caller(names[step.way // 2 % len(names)]), api.replica(step.way)
-        if kind not in self._kinds:
+        if kind not in self._kinds or (kind.deletes and not api.capabilities.deletes_freely):
             return None
         if kind is Kind.READ:
             return Intent(kind, caller, api.calls.read(self.thing).at(replica))

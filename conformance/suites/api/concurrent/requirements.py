@@ -54,8 +54,11 @@ def _possible(api: Api, *, versioned: bool) -> set[Kind]:
         Kind.REPEAT: True,
         Kind.RECREATE: api.promises_key() and api.has("list"),
         Kind.DELETE: deletes,
-        Kind.CONDITIONAL_DELETE: deletes and conditions and conditions.on_delete,
+        Kind.CONDITIONAL_DELETE: deletes and conditions and conditions.guards_deletes,
     }
+    if api.contract.idempotency.lifetime == "object":
+        # A repeat of the create that meets a delete may rightly make the object anew.
+        possible[Kind.RECREATE if versioned else Kind.DELETE] = False
     return {kind for kind in possible if possible[kind]}
 
 

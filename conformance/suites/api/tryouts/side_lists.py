@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from conformance.authoring.api import Api
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.parameters import Parameters
 from conformance.driver.resource import ListRefused
+from conformance.driver.responses import Response
 from conformance.driver.side_lists import SideList
 from conformance.errors import NoEvidence
 from conformance.history.records import OWNER
@@ -54,9 +56,7 @@ def try_effects(api: Api) -> None:
         api.capabilities.trace_lag = max(api.capabilities.trace_lag, looks[-1] if looks[1:] else 0)
     for name in (name for name in keyed_writes(api) if name != "create"):
         api.tidy()
-        write = prepared(api, name, api.parameters())
-        write.send().require_success()
-        traces[name] = [found - usual for found, usual in zip(write.traces(), traces["create"], strict=True)]
+        traces[name] = _further_traces(api, name, traces["create"])
         if has_no_effect(api, name) and max(traces[name]) <= 0:
             raise NoEvidence(f"{name} leaves no trace in them, and has no effect of its own to show a repeat")
     for at, effect in enumerate(lists):
@@ -67,11 +67,29 @@ def try_effects(api: Api) -> None:
     api.capabilities.traces = traces
 
 
+def _further_traces(api: Api, name: str, of_create: list[int]) -> list[int]:
+    """They may come later than those of a create."""
+    write = prepared(api, name, api.parameters())
+    write.send().require_success()
+    sent, looks = time.monotonic(), list[float]()
+
+    def count() -> list[int]:
+        looks.append(time.monotonic() - sent)
+        return [found - usual for found, usual in zip(write.traces(), of_create, strict=True)]
+
+    found = api.driver.poll(count, lambda each: max(each) > 0, api.target.timeouts.list)
+    if max(found) > 0 and looks[1:]:
+        api.capabilities.trace_lag += looks[-1]
+    return found
+
+
 def try_reference(index: int, api: Api) -> None:
     """A request that is refused whatever it mentions would find everything alike."""
     reference, fresh = api.reference(index), api.parameters()
-    call = reference.call(api.absent(fresh).id, api.another(fresh))
+    call = reference.call(absent := api.absent(fresh).id, api.another(fresh))
     if (nothing := reference.send(call)).ok:
+        if call.effect.writes and str(absent) not in nothing.exchange.text:
+            raise NoEvidence(f"it got {nothing} with the id of nothing, and its answer does not show that id")
         return
     harmless = reference.parents is not None or call.effect is Effect.READS
     if harmless and (own := _outsiders_own(api, fresh, reference.parents or {})) is not None:
@@ -83,6 +101,23 @@ def try_reference(index: int, api: Api) -> None:
     answers = [nothing, *([reference.send(probes.malformed(call))] if call.request.json is not None else [])]
     if all(each.status == 405 or str(each) == str(nowhere) for each in answers):
         raise NoEvidence(f"it got {nothing}, as an address at which there is nothing does")
+    members = call.request.json if isinstance(call.request.json, dict) else {}
+    naming = [name for name, value in members.items() if str(absent) in json.dumps(value)]
+    if naming and nothing.status in (400, 422):
+        # The member is left out only once a value of another type has changed nothing, as that may succeed.
+        bodies = (
+            members | dict.fromkeys(naming, [0]),
+            {name: members[name] for name in members if name not in naming},
+        )
+        others = (reference.send(replace(call, request=replace(call.request, json=each))) for each in bodies)
+        if all(_text(each) == _text(nothing) for each in others):
+            raise NoEvidence(
+                f"it got the same {nothing} with and without {naming[0]}, so nothing looks at the id"
+            )
+
+
+def _text(answer: Response) -> tuple[int, str]:
+    return answer.status, answer.exchange.text.replace(answer.correlation or "\0", "")
 
 
 def _outsiders_own(api: Api, fresh: Parameters, parents: dict[str, Any]) -> str | int | None:

@@ -13,7 +13,7 @@ from conformance.errors import Disturbed
 from conformance.suites.api.writes.base import ObjectWrite
 
 # What one action adds is taken as known once so many others have agreed on it.
-TWINS = 2
+TWINS = 12
 
 
 class Action(ObjectWrite):
@@ -23,6 +23,13 @@ class Action(ObjectWrite):
         self.selector = action.effect if action else None
         self.delay = self.api.capabilities.effects.get(self.name, 0)
         """How long its effect was seen to take to show."""
+        self._before = self._after = self.value()
+
+    def follow(self, other: str) -> None:
+        """Let another action on its object use its key first."""
+        api = self.api
+        self.caller.send(api.calls.build(other, self.thing, key=self.key)).require_success()
+        api.driver.pause(api.capabilities.effects.get(other, 0) * LAG_MARGIN)
         self._before = self._after = self.value()
 
     def value(self) -> Any:
@@ -90,9 +97,11 @@ class Action(ObjectWrite):
         own, steps = self._step(), set[Decimal | None]()
         for _ in range(TWINS if own is not None else 0):
             steps.add(self._done_once()[0]._step())
-            if own in steps:
-                return own
-        return steps.pop() if len(steps) == 1 else None
+            if own in steps or len(steps) > 1:
+                break
+        single = steps.pop() if len(steps) == 1 else None
+        # Less than one action's worth is no second effect.
+        return single if single and own and abs(own) >= abs(single) else None
 
     def _tells_its_effect(self) -> bool:
         """The selector is for a read, and may find something else in an action's answer."""

@@ -112,8 +112,14 @@ class KeyedWrite:
 
     def changed(self, slot: Slot, way: int = 0) -> Call:
         """Under the same key, with one value slightly different."""
+        return self.build(self.values.with_value(slot, self.differing(slot, way)[1]), self.key)
+
+    def differing(self, slot: Slot, way: int) -> tuple[Any, Any]:
+        """Its own value, and the one that `changed` sends."""
         neighbours = self.values.neighbours(self.template, slot)
-        return self.build(self.values.with_value(slot, neighbours[way % len(neighbours)]), self.key)
+        return self.values.drawn(self.template)[slot.location, slot.position], neighbours[
+            way % len(neighbours)
+        ]
 
     def other_request(self) -> Call | None:
         """Any different request to the same endpoint under the same key."""

@@ -22,8 +22,8 @@ class Delete(ObjectWrite):
     def _goes(self, *, patiently: bool = True) -> bool:
         api, limits = self.api, self.api.target.timeouts
         seconds = (limits.ready if api.resource.ready else limits.settle) * patiently
-        read = api.driver.poll(self.read, api.driver.is_gone, seconds)
-        if not (gone := api.driver.is_gone(read)):
+        read = api.driver.poll(self.read, api.has_gone, seconds)
+        if not (gone := api.has_gone(read)):
             read.require_success()
         return gone
 
