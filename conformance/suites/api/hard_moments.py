@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any
 
 from conformance.authoring.draws import parameters
@@ -19,6 +19,7 @@ from conformance.suites.api.in_flight import SLOW_SECONDS, duration, not_slowed
 from conformance.suites.api.repeats import expect_settled, retry_until_settled
 from conformance.suites.api.restarting import restart_target
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
+from conformance.suites.api.writes.delete import Delete
 
 if TYPE_CHECKING:
     from conformance.authoring.api import Api
@@ -75,7 +76,7 @@ def crash(api: Api, kind: str, first: Parameters) -> None:
         for write in cut:
             if not write.creates:
                 write.notice(patiently=False)
-            _expect_retry_counts_once(write, None, f"a restart in the middle of a {write}")
+            _expect_retry_counts_once(write, None, f"a restart in the middle of {write.one}")
     if not cut:
         api.scope.omissions.append(
             f"{api.name}: the restart let every slow {gauge} finish; one that kills the process would cut it"
@@ -150,7 +151,7 @@ def late_error(api: Api, kind: str, first: Parameters) -> None:
     """
     write = prepared(api, kind, first)
     failed = fail_after_commit(write)
-    _expect_retry_counts_once(write, failed, f"a {write} that got {failed} after its commit")
+    _expect_retry_counts_once(write, failed, f"{write.one} that got {failed} after its commit")
 
 
 def fail_after_commit(write: KeyedWrite) -> Response:
@@ -191,6 +192,8 @@ def revoked(api: Api, kind: str, first: Parameters) -> None:
     Evidence: with the control on a new write was refused, and the repeat was answered.
     """
     write = prepared(api, kind, first)
+    if isinstance(write, Delete) and write.may_reach_another:
+        raise NothingToJudge("the owner could not look whose object the freed id names")
     original, twin = write.perform(), write.twin()
     with api.control("access_revoked"):
         fresh, repeat = api.owner.risk(twin.call), api.owner.risk(write.call)

@@ -48,7 +48,7 @@ def in_flight(api: Api, kind: str, first: Parameters) -> None:
     Evidence: a repeat was sent before the first attempt ended, and the effects were counted.
     """
     write = prepared(api, kind, first)
-    with write.counted(f"repeating a {write} during its first attempt"):
+    with write.counted(f"repeating {write.one} during its first attempt"):
         with api.control("slow_writes"):
             overlap = _overlap(write)
         winner = expect_one_winner(api, overlap.copies, f"the overlapping copies of one {write}")
@@ -106,7 +106,7 @@ def _overlap(write: KeyedWrite) -> _Overlap:
     if (original.result.answered or 0) < second.exchange.sent:
         if duration(original) < SLOW_SECONDS:
             raise not_slowed(write)
-        raise NoEvidence(f"with slow_writes on, a {write} ended before its repeat could be sent")
+        raise NoEvidence(f"with slow_writes on, {write.one} ended before its repeat could be sent")
     if reused and reused.ok and not (original.ok or second.ok):
         raise NoEvidence("a later request overtook the first")
     return _Overlap(

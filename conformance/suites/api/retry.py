@@ -156,10 +156,10 @@ def lost_response(api: Api, kind: str, loss: Loss, first: Parameters) -> None:
     if not write.creates and (loss.at_answer or loss.retried_later):
         write.notice(patiently=200 <= lost.exchange.unread_status < 300)
     retried = retry_until_settled(api, write.call.at(api.replica(loss.retried_later)))
-    expect_settled(api, retried, f"the retry of a {write} after a lost response")
+    expect_settled(api, retried, f"the retry of {write.one} after a lost response")
     # The first attempt may still be on its way to the store.
     api.driver.pause(max(0, lost_at + working - time.monotonic()))
-    write.expect_once(f"a lost response to a {write} and its retry")
+    write.expect_once(f"a lost response to {write.one} and its retry")
 
 
 @requirement(

@@ -11,6 +11,7 @@ from conformance.authoring.context import RunContext
 from conformance.driver.violations import NothingToJudge
 from conformance.errors import NoEvidence
 from conformance.suites.api.hard_moments import fail_after_commit, require_shut_out
+from conformance.suites.api.in_flight import SLOW_SECONDS, duration, not_slowed
 from conformance.suites.api.writes import KeyedWrite, keyed_writes, prepared
 
 
@@ -21,7 +22,13 @@ def idle_controls(run: RunContext, names: Collection[str]) -> Iterator[str]:
         with write.api.control("access_revoked"):
             require_shut_out(write.caller.risk(write.call))
 
-    for name, tryout in (("fail_after_commit", fail_after_commit), ("access_revoked", shut_out)):
+    def slowed(write: KeyedWrite) -> None:
+        with write.api.control("slow_writes"):
+            if duration(write.send()) < SLOW_SECONDS:
+                raise not_slowed(write)
+
+    tryouts = {"slow_writes": slowed, "fail_after_commit": fail_after_commit, "access_revoked": shut_out}
+    for name, tryout in tryouts.items():
         switch = getattr(run.driver.target.controls, name)
         for resource in (switch.resources or run.driver.target.resources) if name in names else ():
             with run.scope(ControlBarrier(1)) as scope, suppress(NothingToJudge):

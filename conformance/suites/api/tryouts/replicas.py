@@ -51,6 +51,6 @@ def _require_shown(api: Api, thing: ObjectHandle, replica: int) -> None:
         raise NoEvidence(f"it cannot be reached: {answer.exchange.error}")
     if not shows(answer):
         raise NoEvidence(
-            f"it does not show a new {api.name} of base_url (its {call.name} got {answer}), so it may be"
-            " another deployment, and nothing is written to it"
+            f"it does not show a new {api.name} of base_url (its {call.name} got {answer}"
+            f"{', without the marker' * answer.ok}), so it may be another deployment, and nothing is written to it"
         )

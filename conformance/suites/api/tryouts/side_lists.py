@@ -106,7 +106,7 @@ def try_reference(index: int, api: Api) -> None:
     if naming and nothing.status in (400, 422):
         # The member is left out only once a value of another type has changed nothing, as that may succeed.
         bodies = (
-            members | dict.fromkeys(naming, [0]),
+            members | {name: [0] for name in naming},
             {name: members[name] for name in members if name not in naming},
         )
         others = (reference.send(replace(call, request=replace(call.request, json=each))) for each in bodies)

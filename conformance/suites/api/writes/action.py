@@ -114,7 +114,7 @@ class Action(ObjectWrite):
         answer = twin.perform()
         api.scope.holdings.discard(api.name, twin.first.marker, api.scope.upkeep)
         if any(each.may_have_written_twice for each in twin.sent()):
-            raise Disturbed(f"a {self} that was to be done once had to be sent again")
+            raise Disturbed(f"{self.one} that was to be done once had to be sent again")
         api.scope.history.set_aside(mark)
         return twin, answer.exchange.select(self.selector)
 

@@ -45,6 +45,11 @@ class KeyedWrite:
     def __str__(self) -> str:
         return self.name.removeprefix("actions.")
 
+    @property
+    def one(self) -> str:
+        """Its name after an indefinite article."""
+        return f"{'an' if str(self)[0] in 'aeiou' else 'a'} {self}"
+
     # What each kind has its own way of doing
 
     def prepare(self) -> None:
@@ -149,7 +154,7 @@ class KeyedWrite:
             self.expect_no_second_effect(what)
             raise
         except Violation:
-            self.expect_own_effect(what)
+            (self.expect_own_effect if self.armed or self.creates else self.expect_no_second_effect)(what)
             raise
         self.expect_once(what)
 

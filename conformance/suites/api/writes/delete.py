@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from conformance.driver import identifiers
 from conformance.driver.violations import Violation
 from conformance.suites.api.writes.base import ObjectWrite
 
@@ -12,6 +13,11 @@ class Delete(ObjectWrite):
     def prepare(self) -> None:
         super().prepare()
         self.api.reserve(self.thing)
+
+    @property
+    def may_reach_another(self) -> bool:
+        """Whether a repeat may be sent only after a look at what has its id by then."""
+        return self.first.marker not in str(self.thing.id) and identifiers.may_recur(self.thing.id)
 
     def has_taken_effect(self, *, patiently: bool = True) -> bool:
         return self._is_there() if self._has_successor else self._goes(patiently=patiently)
