@@ -12,6 +12,7 @@ THIRD_PARTY_LIBRARIES = (
     "alibabacloud-tea-openapi==0.4.8",
     "aliyun-python-sdk-core==2.16.1",
     "aliyun-python-sdk-gpdb==1.1.7",
+    "botocore",
     "playwright",
 )
 
@@ -67,6 +68,13 @@ def legal(session: nox.Session) -> None:
     session.install("-e", ".[test]")
     matrix = "tests/suites/api/test_fault_matrix.py::test_legal_server_passes"
     session.run("pytest", "-n", "3", matrix, *session.posargs, env={"CONFORMANCE_SEEDS": "20"})
+
+
+@nox.session
+def discovery(session: nox.Session) -> None:
+    """`discover` and then `run`, on every legal server and planted fault."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.benchmarks.discovery", *session.posargs)
 
 
 @nox.session

@@ -7,6 +7,7 @@ from typing import TypeVar
 from conformance.authoring.api import Api
 from conformance.authoring.barrier import ControlBarrier
 from conformance.authoring.context import RunContext
+from conformance.discovery import throttling
 from conformance.discovery.notes import Notes
 from conformance.driver.violations import NothingToJudge
 from conformance.engine.doubts import doubts_in
@@ -35,6 +36,7 @@ class Bench:
         for pause in PAUSES:
             self.run.driver.halt.pause(pause)
             del self.notes.refusals[seen:]
+            paced, findings = throttling.is_known(self.notes), self.notes.findings.copy()
             with self.run.scope(ControlBarrier(1)) as scope:
                 api, disturbed = Api(scope, self.name), False
                 try:
@@ -45,6 +47,12 @@ class Bench:
                     result, disturbed = None, isinstance(error, Disturbed)
                 doubts = doubts_in(api)
                 self.adopt()
+            if throttling.is_known(self.notes) != paced:
+                # Any refusal that it met may have been the rate limit's.
+                limit = {path: each for path, each in self.notes.findings.items() if path[-1] == "throttled"}
+                self.notes.findings, result = findings | limit, None
+                self.adopt()
+                continue
             left = next((claim for claim in scope.holdings.claims if claim.remaining), None)
             if left and api.resource.delete:
                 raise Stranded(f"resources.{self.name}.delete: {UNDELETABLE}: {left.failure}")

@@ -26,9 +26,9 @@ _STATUSES: dict[RefusalName, tuple[int, ...]] = {
     "unavailable": (503, 502, 504),
     "key_missing": (400, 422, 428),
     "key_invalid": (400, 422, 413, 414, 431),
-    "key_in_flight": (409, 423, 425, 429, 400, 503),
+    "key_in_flight": (409, 423, 425, 429, 400, 403, 503),
     "key_completed": (409, 303, 400, 412, 422),
-    "key_mismatch": (422, 409, 400, 412, 417),
+    "key_mismatch": (422, 409, 400, 403, 412, 417),
     "stale_version": (412, 409, 400, 422),
     "version_missing": (428, 400, 409, 412, 422, 403),
 }

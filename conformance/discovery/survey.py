@@ -5,7 +5,7 @@ from typing import Any
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
 from conformance.authoring.requirements import Requirement
-from conformance.discovery import deployment, first_object, keys, refusals
+from conformance.discovery import deployment, first_object, keys, refusals, throttling
 from conformance.discovery.bench import Bench
 from conformance.discovery.carriers import KeyPlace
 from conformance.discovery.notes import Notes
@@ -37,11 +37,16 @@ class Survey(Suite):
 
         everyone = [Bench(run, name, notes, adopt) for name, notes in self.notes.items()]
         adopt()
+        run.driver.add_archive(lambda records: throttling.watch(self.notes.values(), records))
         with run.scope() as scope:
             make_contact(Api(scope, everyone[0].name))
         for bench in everyone:
             first_object.learn(bench)
+        paced = throttling.is_known(everyone[0].notes)
         preflight(run)
+        if throttling.is_known(everyone[0].notes) != paced:
+            adopt()
+            preflight(run)
         benches = [each for each in everyone if each.api().has("create")]
         for bench in benches:
             refusals.provoke(bench)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from conformance.authoring.api import Api
 from conformance.discovery.notes import Notes
 from conformance.driver import places
-from conformance.driver.calls import NO_VERSION, Call, ObjectHandle
+from conformance.driver.calls import NO_VERSION, Call, ObjectHandle, without_version
 from conformance.driver.likeness import plain
 from conformance.driver.responses import Response
 from conformance.spec.contract import Carrier
-from conformance.spec.operations import Operation
+from conformance.spec.operations import Operation, UpdateOperation
 
 # A member of one of these names that every update changes is there to be sent back.
 _SURE = ("etag", "rev", "revision", "version", "resourceversion", "locktoken", "lockversion", "rowversion")
@@ -74,9 +74,15 @@ class _Trial:
         """A version that has been overtaken, and how an update with it was refused."""
         self._patience = api.target.timeouts.list
 
-    def _update(self, way: Way | None = None, version: Any = None) -> Response:
+    def _update(
+        self, way: Way | None = None, version: Any = None, *, stripped: Way | None = None
+    ) -> Response:
+        """With `stripped`, without the version that it would send back with the rest of a read."""
         api, edit = self._api, self._api.edit(self._thing)
         call = api.calls.update(self._thing, edit, NO_VERSION)
+        if stripped:
+            body = without_version(call.request.json, Carrier.model_validate(stripped.send))
+            call = replace(call, request=replace(call.request, json=body))
         answer = api.owner.send(way.on(call, version) if way else call)
         if answer.ok:
             self._read = api.driver.poll(
@@ -90,7 +96,7 @@ class _Trial:
     def _current(self, way: Way) -> Any:
         return self._read.result.select(way.read)
 
-    def try_updates(self, update: Operation) -> None:
+    def try_updates(self, update: UpdateOperation) -> None:
         notes, bare = self._notes, self._update()
         ignored: tuple[Way, str] | None = None
         refused: tuple[Way, str] | None = None
@@ -114,7 +120,8 @@ class _Trial:
             notes.doubted["versions"] = f"a read has a version, but {suspect[1]}"
         if self._way:
             notes.areas["versions"] = "a read has a version"
-            # Only the version can have been lacking, since the same update worked with one.
+            if update.sends_back and "json" in self._way.send:
+                bare = self._update(stripped=self._way)
             demanded = bare.shut_out and not refused
             notes.find(
                 "versions.required", demanded, f"an update without one got {bare.status}", usual=not demanded

@@ -137,7 +137,7 @@ class Calls:
             if sends_back:
                 read = in_base64(basis.document, request.encoded)
                 request = replace(
-                    request, json=_laid_over(_without(read, operation.version_carrier), request.json)
+                    request, json=_laid_over(without_version(read, operation.version_carrier), request.json)
                 )
         version = None if version is NO_VERSION else version
         if key is not None and operation.key_carrier:
@@ -229,11 +229,15 @@ def _laid_over(read: Any, changes: Any) -> Any:
     return read | {name: _laid_over(read.get(name), value) for name, value in changes.items()}
 
 
-def _without(document: Any, version: Carrier | None) -> Any:
+def without_version(document: Any, version: Carrier | None) -> Any:
     """Whether a write carries a version, and which, is for its sender to say."""
     if not (version and version.json_path and isinstance(document, dict)):
         return document
     name, _, rest = version.json_path.partition(".")
     if not rest:
         return {each: value for each, value in document.items() if each != name}
-    return document | {name: _without(document[name], Carrier(json=rest))} if name in document else document
+    return (
+        document | {name: without_version(document[name], Carrier(json=rest))}
+        if name in document
+        else document
+    )

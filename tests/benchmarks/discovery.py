@@ -14,7 +14,11 @@ from tests.support import having, served
 # These show only against an earlier report.
 BY_BASELINE = "errors.baseline"
 # What a user who has read these servers' documents would uncomment.
-CHOICES = {"mismatch_is_repeat": "idempotency.mismatch", "key_lives_with_object": "idempotency.lifetime"}
+CHOICES = {
+    "mismatch_is_repeat": "idempotency.mismatch",
+    "key_lives_with_object": "idempotency.lifetime",
+    "alibaba_outage_is_500": "refusals.unavailable",
+}
 
 
 def passes(name):

@@ -1,5 +1,7 @@
 """Discovering the contract of a reference server."""
 
+import re
+
 import tomlkit
 
 from conformance.discovery.discovering import discover
@@ -9,8 +11,9 @@ from tests.support import Served
 
 
 def choose(text, setting):
+    """Uncomment an offer, and delete any line that it replaces."""
     assert f"# {setting} = " in text
-    return text.replace(f"# {setting} = ", f"{setting} = ")
+    return re.sub(rf"(?m)^(?:{setting} = .*\n)?# (?={setting} = )", "", text)
 
 
 def discovered(server, choice=None):

@@ -101,13 +101,14 @@ class _BorrowsNoKey:
         name, key = (response.cause or "").partition("/")[0], response.error_key
         if not (key and api.contract.is_refusal(name)) or api.contract.refusal(name).key:  # type: ignore[arg-type]
             return False
-        vague = name in ("unauthorized", *_REQUEST_FAULTS)
-        for other, entry in api.contract.refusals.items():
+        owners = [other for other, entry in api.contract.refusals.items() if key in entry.key]
+        # A key that is published for a cause on which nobody acts in particular is a general one.
+        if name in ("unauthorized", *_REQUEST_FAULTS) and set(owners) - set(_CALL_FOR_ACTION):
+            return True
+        for other in owners:
             # A bad token may be answered exactly as an anonymous caller would be.
-            excused = vague and (
-                other not in _CALL_FOR_ACTION or (name == "unauthorized" and response.fits(other))
-            )
-            if key in entry.key and not (excused or _may_share(api, response, name, other)):
+            anonymous = name == "unauthorized" and response.fits(other)
+            if not (anonymous or _may_share(api, response, name, other)):
                 raise Violation(f"{name} is reported with {key}, the key of {other}", [response])
         return True
 

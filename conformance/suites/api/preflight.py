@@ -260,7 +260,8 @@ class _Tryout:
         api = self._api
         spared = self._resource.id is None or (api.has("read") and api.run.inventory.caps.capped)
         if not spared and self._succeed(api.calls.create(api.another(self._first))).id == self._thing.id:
-            self._disown(f"two different creates were both given the id {self._thing.id}; check id")
+            hint = proposals.for_id(api, self._created, self._first) or "; check id"
+            self._disown(f"two different creates were both given the id {self._thing.id}{hint}")
             return
         if not (api.has("read") or api.has("list")):
             if self._resource.id and (self._resource.read or self._resource.listing):

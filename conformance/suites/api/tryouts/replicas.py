@@ -52,5 +52,6 @@ def _require_shown(api: Api, thing: ObjectHandle, replica: int) -> None:
     if not shows(answer):
         raise NoEvidence(
             f"it does not show a new {api.name} of base_url (its {call.name} got {answer}"
-            f"{', without the marker' * answer.ok}), so it may be another deployment, and nothing is written to it"
+            f"{', without the marker' * answer.ok}), so it may be another deployment,"
+            " and nothing is written to it"
         )
