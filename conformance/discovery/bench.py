@@ -54,8 +54,9 @@ class Bench:
                 self.adopt()
                 continue
             left = next((claim for claim in scope.holdings.claims if claim.remaining), None)
-            if left and api.resource.delete:
-                raise Stranded(f"resources.{self.name}.delete: {UNDELETABLE}: {left.failure}")
+            if (left and api.resource.delete) or api.capabilities.ids_wrong:
+                undeletable = f"resources.{self.name}.delete: {UNDELETABLE}: {left and left.failure}"
+                raise Stranded(api.capabilities.unusable.get("create") or undeletable)
             # Until the contract says who may get a 401, one looks like a token that has expired.
             if not (
                 disturbed or doubts.shaky or any(each.exchange.status != 401 for each in doubts.unresolved)

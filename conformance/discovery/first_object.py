@@ -6,13 +6,15 @@ from conformance.discovery import refusals, versions
 from conformance.discovery.bench import Bench
 from conformance.discovery.carriers import create_with, one_by_one, usual_places
 from conformance.discovery.keys import note_place
-from conformance.driver.calls import ObjectHandle
+from conformance.discovery.notes import Notes
+from conformance.driver import places
 from conformance.driver.parameters import Parameters
 from conformance.driver.responses import Response
+from conformance.suites.api.preflight import Tryout
 
 
 def learn(bench: Bench) -> None:
-    """It makes one object. What does not work here is for the preflight to name."""
+    """What does not work here is for the preflight to name."""
     bench.experiment(lambda api: _follow_one_object(bench, api))
 
 
@@ -20,14 +22,11 @@ def _follow_one_object(bench: Bench, api: Api) -> None:
     first = api.parameters()
     created = _create(bench, api, first).require_success()
     api.capabilities.sample_id = created.id
-    api = _under_findings(bench, api)
     if created.id is not None and api.has("read"):
-        _learn_absence(bench, api, first)
-        api = _under_findings(bench, api)
-        api.driver.poll(
-            lambda: api.owner.read(ObjectHandle(created.id or "", first)), api.finds, api.target.timeouts.list
-        )
-        versions.learn(bench.notes, api, api.thing(created, first))
+        _learn_absence(bench, _under_findings(bench, api), created, first)
+    api = _under_findings(bench, api)
+    if (thing := Tryout(api, first).identifies(lambda: created)) and api.has("read"):
+        versions.learn(bench.notes, api, thing)
 
 
 def _under_findings(bench: Bench, api: Api) -> Api:
@@ -49,10 +48,28 @@ def _create(bench: Bench, api: Api, first: Parameters) -> Response:
     return plain
 
 
-def _learn_absence(bench: Bench, api: Api, first: Parameters) -> None:
+def _learn_absence(bench: Bench, api: Api, created: Response, first: Parameters) -> None:
     """Only answers about what is absent count, so one that gives a hidden object away is never learnt."""
     notes, absent = bench.notes, api.absent(first)
-    own = notes.saw("not_found", api.owner.read(absent), "not_found/read")
+    if (
+        (own := api.owner.read(absent)).ok
+        and not api.driver.is_gone(own)
+        and _learn_flag(notes, created, own)
+    ):
+        api = _under_findings(bench, api)
+        own = api.owner.read(absent)
+    notes.saw("not_found", own, "not_found/read")
     if api.has("outsider") and (theirs := api.outsider.read(absent)).status != own.status:
         notes.saw("hidden", theirs)
     refusals.note_entries(notes, api, ("not_found", "hidden"))
+
+
+def _learn_flag(notes: Notes, created: Response, absent: Response) -> bool:
+    """Some APIs answer everything with 200, and tell a refusal by a flag."""
+    success = dict(places.body_values(created.exchange))
+    for at, value in places.body_values(absent.exchange):
+        if len(at) == 2 and value is False and success.get(at) is True:
+            saw = f"a read of nothing got {absent.status} with this, and a create without"
+            notes.find("errors.when", f"{places.selector(at)} == `false`", saw)
+            return True
+    return False

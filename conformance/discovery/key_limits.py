@@ -40,7 +40,7 @@ def learn(bench: Bench) -> None:
         why = "keys that differ only in case were taken for one; choose this if they must not be"
         notes.offer("idempotency.key_case_sensitive", True, why)
     # In a path, a key is more than a value.
-    in_path = "{key}" in api.resource.create.path
+    in_path = "{key}" in api.resource.create.path or notes.key_is_id
     signs = (string.punctuation[:16] + " ", string.punctuation[16:])
     if not in_path and all(_takes(bench, random_text(12) + each + "z") for each in signs):
         notes.find("idempotency.key_alphabet", "ascii", "keys with every punctuation mark were accepted")

@@ -10,6 +10,7 @@ from conformance.discovery.bench import Bench
 from conformance.discovery.carriers import STANDARD_HEADER, KeyPlace, create_with, one_by_one, usual_places
 from conformance.discovery.notes import Notes
 from conformance.driver.calls import ObjectHandle
+from conformance.driver.parameters import Parameters
 from conformance.driver.responses import Response
 from conformance.suites.api.in_flight import HEAD_START_SECONDS
 from conformance.suites.api.writes import prepared
@@ -46,13 +47,16 @@ def find_place(bench: Bench, known: Sequence[KeyPlace]) -> KeyPlace | None:
     return None
 
 
-def _likeness(original: Response, again: Response) -> object:
-    return SECOND_OBJECT if again.ok and again.id != original.id else (again.status, again.error_key)
+def _likeness(api: Api, first: Parameters, original: Response, again: Response) -> object:
+    if not again.ok or again.id == original.id:
+        return again.status, again.error_key
+    made = not api.has("list") or api.readback.count(api.owner, first, expected=2) > 1
+    return SECOND_OBJECT if made else "an object that it did not make"
 
 
 def _repeat_plainly(api: Api) -> object:
-    call = api.calls.create(api.parameters())
-    return _likeness(api.owner.send(call).require_success(), api.owner.send(call))
+    call = api.calls.create(first := api.parameters())
+    return _likeness(api, first, api.owner.send(call).require_success(), api.owner.send(call))
 
 
 def _has_effect(places: Sequence[KeyPlace], natural: object, api: Api) -> bool | None:
@@ -61,7 +65,9 @@ def _has_effect(places: Sequence[KeyPlace], natural: object, api: Api) -> bool |
     call = create_with(api, first, key, places)
     if not (original := api.owner.send(call)).ok:
         return None
-    if (repeat := _likeness(original, api.owner.send(call))) != natural or repeat == SECOND_OBJECT:
+    if (
+        repeat := _likeness(api, first, original, api.owner.send(call))
+    ) != natural or repeat == SECOND_OBJECT:
         return repeat != SECOND_OBJECT and natural is not None
     # Where names are unique, only another name can show that the key is remembered.
     other = api.owner.send(create_with(api, api.another(first), key, places))
@@ -130,13 +136,14 @@ def _without_key(notes: Notes, api: Api) -> None:
 def _repeat(notes: Notes, api: Api) -> None:
     call = api.calls.create(api.parameters())
     original, again = api.owner.send(call).require_success(), api.owner.send(call)
-    if 300 <= again.status < 500:
+    notes.key_is_id = str(call.idempotency_key) in str(original.id)
+    if again.shut_out or 300 <= again.status < 400:
         notes.find("idempotency.completed", "conflict", f"a repeat got {again.status}")
         notes.saw("key_completed", again)
     elif again.ok and again.id == original.id:
         notes.find("idempotency.completed", "replay", f"a repeat got {again.status}, and the first object")
     else:
-        saw = SECOND_OBJECT if again.ok else again.status
+        saw = "another object" if again.ok else again.status
         notes.find(
             "idempotency.completed", "replay", f"a repeat got {saw}, which no contract allows", assumed=True
         )
@@ -165,7 +172,7 @@ def _after_delete(notes: Notes, api: Api) -> None:
     api.remove(api.thing(original, first))
     if not (again := write.send()).ok:
         return
-    if write.key in str(original.id):
+    if notes.key_is_id:
         notes.find("idempotency.lifetime", "object", "the key is the object's id")
     elif again.id != original.id or api.finds(api.driver.inspect(ObjectHandle(again.id or "", first))):
         why = "after a delete, its key made a new object; choose this if that is documented"

@@ -41,6 +41,7 @@ class Notes:
     """Each that is to be promised, with why."""
     doubted: dict[str, str] = field(default_factory=dict)
     """Of those, the ones whose failure may only show that the API never promised them."""
+    key_is_id: bool = False
     remarks: list[str] = field(default_factory=list)
     refusals: list[Refused] = field(default_factory=list)
 

@@ -7,7 +7,7 @@ from typing import get_args
 from conformance.authoring.api import Api
 from conformance.discovery.bench import Bench
 from conformance.discovery.notes import Notes, Refused
-from conformance.driver import places, refusal_places
+from conformance.driver import refusal_places
 from conformance.driver.refusal_places import Sample
 from conformance.spec.contract import RefusalName
 from conformance.suites.api import probes
@@ -61,7 +61,7 @@ def _send_twice(notes: Notes, probe: probes.Probe, api: Api) -> None:
     if probe.optional and (answer.ok or (answer.call.version is not None and answer.status in (409, 412))):
         return
     notes.saw(probe.refusal, answer, probe.cause, typical=not probe.optional)
-    if 400 <= answer.status < 500:
+    if answer.shut_out or answer.status == 401:
         notes.saw(probe.refusal, staged.caller.risk(staged.call), probe.cause, typical=not probe.optional)
 
 
@@ -116,18 +116,6 @@ def note_envelope(everyone: Sequence[Notes]) -> None:
                 notes.find(
                     f"errors.{part}", place.selector, f"{place.found} of {len(samples)} refusals had it here"
                 )
-        _offer_sign_of_failure(notes)
-
-
-def _offer_sign_of_failure(notes: Notes) -> None:
-    answers = [each.response for each in notes.refusals if each.refusal and each.typical]
-    if answers and all(each.ok for each in answers):
-        false = [
-            {at for at, value in places.body_values(each.exchange) if value is False} for each in answers
-        ]
-        for at in sorted(set.intersection(*false), key=len)[:1]:
-            why = "every refusal came as a success with this; choose it and discover again"
-            notes.offer("errors.when", f"{places.selector(at)} == `false`", why)
 
 
 def note_entries(notes: Notes, api: Api, names: Iterable[RefusalName] = get_args(RefusalName)) -> None:
@@ -139,7 +127,7 @@ def note_entries(notes: Notes, api: Api, names: Iterable[RefusalName] = get_args
 
 def _note_entry(notes: Notes, api: Api, name: RefusalName, seen: list[Refused]) -> None:
     statuses = sorted({each.response.status for each in seen if each.typical and not each.response.ok} - {0})
-    legal, setting = [each for each in statuses if each in _STATUSES[name]], f"refusals.{name}"
+    legal, setting = [each for each in statuses if each in _STATUSES[name] or each < 300], f"refusals.{name}"
     told = " and ".join(map(str, statuses))
     if not legal:
         saw = f"the server gave {told}, which is not taken for this" if told else "the server did not refuse"
@@ -150,21 +138,28 @@ def _note_entry(notes: Notes, api: Api, name: RefusalName, seen: list[Refused]) 
             entry["key"] = key
         notes.find(setting, entry, f"the server gave {told}")
     outage = name == "unavailable"
-    others = {each.response.status for each in seen if 400 <= each.response.status < (600 if outage else 500)}
-    if unusual := sorted(each for each in others - set(legal) if each not in (408, 429)):
+    others = {each.response.status for each in seen if 300 <= each.response.status < (600 if outage else 500)}
+    if unusual := sorted(
+        each for each in others - set(legal or _STATUSES[name][:1]) if each not in (408, 429)
+    ):
         why = f"in place of the line above, if the API's documents give {' and '.join(map(str, unusual))}"
         notes.offer(setting, {"status": sorted({*legal, *unusual})}, why)
 
 
 def _own_key(notes: Notes, api: Api, name: RefusalName, statuses: list[int]) -> str | None:
-    """To name a key for two causes would excuse their sharing it."""
-    selector = api.contract.errors.key
-    keys: dict[bool, set[str | None]] = {True: set(), False: set()}
-    for each in (each for each in notes.refusals if each.refusal and not each.response.ok):
-        if each.refusal != name or each.response.status in statuses:
-            keys[each.refusal == name].add(each.response.exchange.select_text(selector))
-    key, redactor = next(iter(keys[True])), api.run.driver.redactor
-    if name in _MANY_KEYS or len(keys[True]) > 1 or key in keys[False] or key is None:
+    """To name a key for two causes would excuse their sharing it, so a shared one is named once at most."""
+    selector, redactor = api.contract.errors.key, api.run.driver.redactor
+    refused = [
+        (each, each.response.exchange.select_text(selector))
+        for each in notes.refusals
+        if not each.response.ok
+    ]
+    own = {key for each, key in refused if each.refusal == name and each.response.status in statuses}
+    key = own.pop()
+    sharers = {each.refusal for each, other in refused if other == key} - {name, None}
+    # A run compares the keys of these others only with those that the contract names.
+    lends = name in ("permission_denied", "unavailable") and sharers <= {"unauthorized", *_CONTROLLED}
+    if name in _MANY_KEYS or own or key is None or (sharers and not lends):
         return None
     return (
         None if api.run.driver.run_id in key.lower() or redactor.text(key) != key or len(key) > 200 else key

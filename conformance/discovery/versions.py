@@ -107,7 +107,8 @@ class _Trial:
                     refused = (way, f"an update with the current one got {answer.status}")
                 continue
             if self._current(way) == old:
-                if way.read == ETAG:
+                # A member that is just called version may be the user's own, unless an update needs it.
+                if way.sure and (bare.shut_out or not way.read.lower().endswith((".version", ".revision"))):
                     ignored = ignored or (way, "an update did not change it")
             elif not (stale := self._update(way, old)).ok:
                 self._keep(way, f"an update with an old one got {stale.status}")
@@ -115,9 +116,11 @@ class _Trial:
                 break
             elif way.sure:
                 ignored = ignored or (way, f"an update with an old one got {stale.status}")
+        if bare.ok and bare.exchange.select_text(ETAG) and not self._read.result.select_text(ETAG):
+            ignored = ignored or (Way(ETAG, IF_MATCH, True), "only the answer to an update had it")
         if not self._way and (suspect := ignored or refused):
             self._keep(*suspect)
-            notes.doubted["versions"] = f"a read has a version, but {suspect[1]}"
+            notes.doubted["versions"] = f"there is a version, but {suspect[1]}"
         if self._way:
             notes.areas["versions"] = "a read has a version"
             if update.sends_back and "json" in self._way.send:
@@ -131,7 +134,7 @@ class _Trial:
 
     def _keep(self, way: Way, saw: str) -> None:
         self._way = way
-        self._notes.find("versions.read", way.read, "a read has a version here")
+        self._notes.find("versions.read", way.read, "the server reports a version here")
         self._notes.find("versions.send", way.send, saw)
 
     def try_deletes(self, delete: Operation) -> None:
@@ -148,7 +151,7 @@ class _Trial:
             if stale.ok:
                 why = "; choose this if the API's documents say that a delete honours it"
                 notes.offer("versions.on_delete", True, saw.format(stale.status) + why)
-                return
+                self._thing = api.make(api.another(self._thing.parameters))
         if not (bare := send()).shut_out:
             notes.find("versions.required_on_delete", False, "a delete needs no version", usual=True)
             return
@@ -158,5 +161,6 @@ class _Trial:
                 if not self._way:
                     self._keep(way, "a delete worked only with it")
                 notes.find("versions.required_on_delete", True, f"a delete without one got {bare.status}")
+                notes.offers.pop(("versions", "on_delete"), None)
                 notes.saw("version_missing", bare, "version_missing/delete")
                 return

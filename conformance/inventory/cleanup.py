@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from urllib.parse import quote
 
 from conformance.driver.calls import ObjectHandle
 from conformance.driver.margins import LAG_MARGIN
@@ -52,6 +53,7 @@ def confirm(resource: ResourceDriver, claim: Claim, held: Held) -> bool:
         sighting = resource.poll(look, lambda seen: seen is not Sighting.NOTHING, patience)
     if sighting is Sighting.NOTHING and held.marked and held.maker == OWNER.name and not claim.parents:
         _require_sight(resource, thing)
+        _require_unlisted(resource, claim, thing)
     if sighting is Sighting.OURS:
         held.confirm()
     elif (sighting is Sighting.OTHER and not held.marked) or (
@@ -72,6 +74,15 @@ def _require_sight(resource: ResourceDriver, thing: ObjectHandle) -> None:
         listed = resource.send(replace(resource.calls.list(thing.parameters), purpose=Purpose.UPKEEP))
         if not listed.ok and resource.is_gone(listed):
             raise NoEvidence(f"the owner's list got {listed}, so a read cannot show that it has gone")
+
+
+def _require_unlisted(resource: ResourceDriver, claim: Claim, thing: ObjectHandle) -> None:
+    """Some servers cannot be asked about an id that must be quoted in a path, and answer 404 for it."""
+    if quote(str(thing.id), safe=":@") != str(thing.id) and resource.has("read") and resource.has("list"):
+        _wait_for_list(resource)
+        scan = resource.read_list(OWNER, thing.parameters, {})
+        if str(thing.id) in map(str, ownership.listed_ids(resource, scan, claim.marker, claim.fields)):
+            raise NoEvidence("the list has it, but no request reaches it by its id")
 
 
 def _wait_for_list(resource: ResourceDriver) -> None:

@@ -167,7 +167,10 @@ class WriteGate:
         shut_out = bool(thing.parents) and (read.shut_out or (thing.absent and read.status == 401))
         if read.ok and not resource.is_gone(read):
             if not ownership.bears_marker(resource, read.exchange.body, thing.marker):
-                raise NotOurs("an id that should name nothing can be read; set the resource's absent_id")
+                raise NotOurs(
+                    "an id that should name nothing can be read; set the resource's gone if a read"
+                    " of nothing succeeds, and otherwise its absent_id"
+                )
         elif not (resource.is_gone(read) or shut_out):
             raise NotOurs(
                 f"nothing is written to a made-up id, since a read of it got {read}, and not not_found"

@@ -94,6 +94,10 @@ def _check_syntax(expression: str) -> str:
         hint = """; quote a name that has a hyphen: 'headers."x-request-id"'""" if "-" in expression else ""
         raise ValueError(f"{expression!r} is not a JMESPath expression{hint}") from error
     for node in _nodes(tree):
+        if node["type"] == "subexpression" and node["children"][0]["type"] == "not_expression":
+            raise ValueError(
+                f"in {expression!r} the ! applies to the first name alone; write it as in !(body.items)"
+            )
         if node["type"] == "function_expression" and not hasattr(_Functions, f"_func_{node['value']}"):
             raise ValueError(f"{expression!r} calls the unknown function {node['value']}()")
         if node["type"] == "function_expression" and node["value"] == "match" and node["children"]:

@@ -30,7 +30,11 @@ def credentials_for(
     name: str, template: CallerSpec, named: Mapping[str, object], sender: Sender, redactor: Redactor
 ) -> Credentials:
     if template.login:
-        return Renewed(partial(logins.by_steps, name, template, named, sender, redactor))
+        session = Renewed(partial(logins.by_steps, name, template, named, sender, redactor))
+        if name in ("owner", "peer"):
+            # A session has no challenge to send with a 401. The others get a 403 all the time.
+            session.lapses_with(403)
+        return session
     caller = CallerSpec.model_validate(fill(template.credentials, named))
     add_caller(redactor, name, caller)
     fixed = logins.as_given(caller)

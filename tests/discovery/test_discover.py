@@ -119,3 +119,28 @@ def test_a_wrong_file_is_refused_before_anything_is_sent(mistake, named, tmp_pat
         found = discover(server, tmp_path, mistake + BARE)
     assert (found.returncode, found.stdout, server.seen) == (2, "", [])
     assert named in found.stderr
+
+
+@pytest.mark.parametrize(
+    ("selector", "read"),
+    [("body.folder.id", ""), ("body.operation", 'read = "GET /notes?id={id}"')],
+)
+@pytest.mark.parametrize("command", ["discover", "run"])
+def test_a_wrong_id_deletes_nothing_of_anyone_else(command, selector, read, tmp_path):
+    text = TARGET.replace("body.id", selector).replace('read = "GET /notes/{id}"', read)
+    with notes(designs.IgnoresItsFilter) as server:
+        done = conformance(command, server.write_target(tmp_path, text), cwd=tmp_path, env=server.variables)
+    assert done.returncode == 3
+    assert ("DELETE", "/notes/7") not in [each[:2] for each in server.seen]
+
+
+class AlwaysOk(Notes):
+    def reply(self, status, body, headers=None):
+        return super().reply(200, body | {"ok": status < 400})
+
+
+def test_refusals_that_come_with_200_are_learnt(tmp_path):
+    with notes(AlwaysOk) as server:
+        found = discover(server, tmp_path)
+        report = server.judge(tmp_path, found.stdout, only=["errors", "access"], depth="quick")
+    assert (found.returncode, report.verdict, server.notes) == (0, "pass", {})

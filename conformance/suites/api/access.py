@@ -8,7 +8,7 @@ from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import COUNTED, OBSERVED, REFUSED, answered, under, working
 from conformance.authoring.needs import LIST, READ, READER, control, refusal
 from conformance.authoring.requirements import examples, for_each, requirement
-from conformance.driver.violations import NothingToJudge, Unaffected
+from conformance.driver.violations import NothingToJudge, Unaffected, Violation
 from conformance.suites.api import probes
 
 if TYPE_CHECKING:
@@ -158,6 +158,10 @@ def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
         answer = probe.send(probe.stage(api, api.owner, first))
         if answer.ok and (probe.optional or api.driver.is_gone(answer)):
             raise NothingToJudge("the request succeeds, and finds nothing")
+        if answer.ok:
+            raise Violation(
+                f"the read of an absent object got {answer}; if that is meant, set the resource's gone"
+            )
         if answer.call.version is not None and answer.fits("stale_version") and not answer.fits("not_found"):
             raise NothingToJudge("the version is compared first, as HTTP allows")
         answer.expect_refusal("not_found", f"the {answer.call.name} of an absent object", cause=probe.cause)
@@ -170,6 +174,7 @@ def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
         what = f"the {probe}'s read of an absent object"
         if (answer := api.caller(probe).read(api.absent(first))).ok and api.driver.is_gone(answer):
             raise NothingToJudge("the request succeeds, and finds nothing")
+        what += " (if that is meant to succeed, set the resource's gone)" * answer.ok
         due: RefusalName = (
             "hidden" if probe == "outsider" and "hidden" in api.contract.refusals else "not_found"
         )

@@ -38,7 +38,7 @@ class _Sample:
     def __init__(self, ask: Ask) -> None:
         self.answer, given = ask()
         exchange, names = self.answer.exchange, [str(name) for name in given]
-        if exchange.status == 401 and self.answer.unauthorized:
+        if self.answer.unauthorized and self.answer.in_doubt:
             raise NoEvidence(f"the credentials of {self.answer.actor} are refused")
         echoes = {form for name in names for form in (name, quote(name, safe=""))} | {
             self.answer.correlation or ""

@@ -11,11 +11,11 @@ from itertools import compress
 from conformance.authoring import proofs
 from conformance.authoring.api import Api
 from conformance.authoring.context import RunContext
-from conformance.driver import envelopes, listing, paging
+from conformance.driver import envelopes, identifiers, listing, paging
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.capabilities import Capabilities
 from conformance.driver.excerpts import shown_body
-from conformance.driver.parameters import Edit
+from conformance.driver.parameters import Edit, Parameters
 from conformance.driver.responses import Response
 from conformance.engine.doubts import doubts_in
 from conformance.errors import Halted, NoEvidence
@@ -62,7 +62,7 @@ def _try_resource(run: RunContext, name: str, *, first_try: bool) -> bool:
     _log.info("trying each operation of %s once", name)
     capabilities = run.driver.capabilities[name] = Capabilities()
     with run.scope() as scope:
-        tryout = _Tryout(api := Api(scope, name))
+        tryout = Tryout(api := Api(scope, name))
         tryout.run()
         doubts = doubts_in(api)
     stranded = next((claim for claim in scope.holdings.claims if claim.remaining), None)
@@ -103,19 +103,22 @@ def told(api: Api, response: Response) -> str:
     )
 
 
-class _Tryout:
-    def __init__(self, api: Api) -> None:
+class Tryout:
+    def __init__(self, api: Api, first: Parameters | None = None) -> None:
         self._api, self._capabilities, self._resource = api, api.capabilities, api.resource
-        self._first = api.parameters()
+        self._first = first or api.parameters()
+
+    def identifies(self, create: Callable[[], Response]) -> ObjectHandle | None:
+        """A new object, once it is known that the file's ids name what its creates make."""
+        if self._works("create", lambda: self._take(create())):
+            self._works("read", self._read)
+            self._works("list", self._list)
+        return self._thing if self._works("create", self._verify_ids) else None
 
     def run(self) -> None:
         api = self._api
         call = api.calls.create(self._first)
-        if not self._works("create", partial(self._create, call)):
-            return
-        self._works("read", self._read)
-        self._works("list", self._list)
-        if not self._works("create", self._verify_ids):
+        if not self.identifies(partial(self._succeed, call)):
             return
         self._works("update", self._update)
         for name in probes.object_operations(api):
@@ -147,21 +150,22 @@ class _Tryout:
         place = f"callers.{name}" if name in api.target.callers else f"resources.{api.name}.{setting or name}"
         self._capabilities.unusable[name] = api.run.driver.redactor.text(f"{place}: {why}")
 
-    def _disown(self, why: str) -> None:
+    def _disown(self, why: str, setting: str = "id") -> None:
         """With a wrong selector, the id could be a parent's or a stranger's, and must not be deleted."""
         self._api.scope.holdings.disown()
         self._capabilities.ids_wrong = True
-        self.give_up("create", why, "id")
+        self.give_up("create", why, setting)
 
     def _succeed(self, call: Call, caller: str = "owner") -> Response:
         response = self._api.caller(caller).send(call)
         if not response.ok:
-            raise NoEvidence(f"as {caller}, {told(self._api, response)}")
+            logs_in = self._api.target.callers[caller].login and response.status in (302, 303, 401, 403)  # type: ignore[index]
+            hint = f"; check that callers.{caller}.login really logs in" if logs_in else ""
+            raise NoEvidence(f"as {caller}, {told(self._api, response)}{hint}")
         return response
 
-    def _create(self, call: Call) -> None:
+    def _take(self, created: Response) -> None:
         api, capabilities = self._api, self._capabilities
-        created = self._succeed(call)
         self._created, self._created_at = created, time.monotonic()
         api.run.driver.redactor.add_secret(created.result.select_text(self._resource.secret) or "")
         capabilities.seconds = (created.exchange.answered or 0) - created.exchange.sent
@@ -185,7 +189,7 @@ class _Tryout:
         if api.driver.is_gone(read):
             raise NoEvidence(f"the selector in gone, {self._resource.gone}, is true of a new object too")
         if self._learn_marker(read.exchange.body):
-            self._learn_filtering(read)
+            self._compare_with_absent(read)
             return
         if not ownership.names_itself(api.driver, thing):
             hint = proposals.for_id(api, self._created, self._first) or "; check id and read"
@@ -198,17 +202,28 @@ class _Tryout:
                 "a new object reads exactly as one that was never made, so nothing shows that it is there",
             )
 
-    def _learn_filtering(self, read: Response) -> None:
-        """A read that names its object outside the path may be a filter, whose empty result is no error."""
-        api, operation = self._api, self._resource.read
+    def _compare_with_absent(self, read: Response) -> None:
+        """A read that shows the object whatever its id would vouch for anyone's."""
+        api, operation, marker = self._api, self._resource.read, self._first.marker
         assert operation is not None
-        in_path = re.search(r"\{(id|marker)\}", operation.path.partition("?")[0])
-        if not (self._resource.gone or in_path) and (
-            items := proposals.list_holding(read.exchange, self._first.marker)
-        ):
-            absent = api.driver.inspect(api.absent(self._first))
-            if absent.ok and absent.exchange.select(items) == []:
-                self._capabilities.empty_when = f"{items} == `[]`"
+        absent = api.driver.inspect(api.absent(self._first))
+        if absent.ok and marker in absent.exchange.text.lower():
+            self.give_up(
+                "read", why := "it shows the new object under a made-up id too, so it ignores the id"
+            )
+            self._disown(why, "read")
+        elif api.finds(absent) and self._resource.absent_id is not None:
+            unset = ObjectHandle(
+                identifiers.absent_like(self._thing.id, api.parameters().marker), self._first
+            )
+            if api.driver.is_gone(api.driver.inspect(unset)):
+                self.give_up("create", "an object has this id; give one that names nothing", "absent_id")
+        # A read that names its object outside the path may be a filter, whose empty result is no error.
+        elif absent.ok and not re.search(r"\{(id|marker)\}", operation.path.partition("?")[0]):
+            items = proposals.list_holding(read.exchange, marker)
+            empty = f"type(body) != 'string' && !({items})"
+            if items and absent.exchange.select(empty):
+                self._capabilities.empty_when = empty
 
     def _learn_marker(self, document: object) -> bool:
         """Whether it shows the marker. A server may add to it, or keep it under another name."""
@@ -274,6 +289,9 @@ class _Tryout:
     def _update(self) -> None:
         api, thing = self._api, self._thing
         before = api.owner.read(thing) if api.has("read") else None
+        sends_back = self._resource.update and self._resource.update.sends_back
+        if before and sends_back and not isinstance(before.exchange.select(sends_back), dict):
+            raise NoEvidence(f"the selector in sends_back, {sends_back}, finds no JSON object in a read")
         thing.used += [leaf for _, leaf in leaves(before.shown)] if before else []
         # A server that fails one way of writing is for the requirements to judge, if the other works.
         ways = [False, True] if before and before.version is not None else [False]
@@ -289,10 +307,13 @@ class _Tryout:
         why = "no value that it draws shows in a read, so a lost update could not be seen"
         if response and not worked:
             why = f"as owner, {told(api, response)}"
-            if not api.contract.versions and response.status in (409, 412, 428):
-                why += "; if it needs a version, describe versions in the contract, with required = true"
+            why += self._about_versions(response)
             self.give_up("update", why)
         self.give_up("edits", why, "update")
+
+    def _about_versions(self, refused: Response) -> str:
+        advice = "; if it needs a version, check versions in the contract, and the resource's version"
+        return advice * (refused.status in (409, 412, 428))
 
     def _visible(self, edit: Edit) -> set[str]:
         api = self._api
@@ -339,7 +360,7 @@ class _Tryout:
         try:
             response = api.driver.poll(self._try_delete, lambda each: each.status != 409, timeouts.settle)
             if not response.ok:
-                raise NoEvidence(told(api, response))
+                raise NoEvidence(told(api, response) + self._about_versions(response))
             if api.target.limits.alive and api.has("read"):
                 api.driver.poll(lambda: api.owner.read(thing), api.driver.is_gone, timeouts.ready)
         except NoEvidence as error:

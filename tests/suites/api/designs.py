@@ -272,3 +272,15 @@ class RecyclesIdsLater(Editable):
         theirs = {"id": note, "name": "theirs", "text": "", "rev": 1}
         threading.Timer(0.02, self.server.notes.setdefault, (note, theirs)).start()
         return super().delete(note)
+
+
+class IgnoresItsFilter(Notes):
+    """Each note is in folder 7, which is also the id of someone else's note."""
+
+    def dispatch(self):
+        self.server.notes.setdefault("7", {"id": "7", "name": "theirs"})
+        status, body = super().dispatch()
+        if status == 201:
+            self.server.keys["made"] = self.server.keys.get("made", 6) + 1
+            body |= {"folder": {"id": "7"}, "operation": str(self.server.keys["made"])}
+        return status, body
