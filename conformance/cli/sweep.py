@@ -24,16 +24,14 @@ def sweep(target: str, run_id: str | None, app: str | None, **values: Any) -> No
     from conformance.engine import interruptions
     from conformance.inventory import ledger, sweeping
     from conformance.report.text import visible
-    from conformance.spec.partial import provisional
+    from conformance.spec.partial import sweepable
 
     options = Options(**given(values)).anchored()
     with wrong_input_exits(), interruptions.interruptible(), interruptions.shielded():
         options.check()
         try:
             with opened_target(target, app) as source:
-                # A killed `conformance discover` has left its objects under a file with no contract.
-                unwritten = "contract" not in source.document
-                runs = sweeping.sweep(provisional(source) if unwritten else source, options, run_id)
+                runs = sweeping.sweep(sweepable(source), options, run_id)
         except KeyboardInterrupt:
             write("The sweep was interrupted; run it again.\n")
             raise click.exceptions.Exit(3) from None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from conformance.authoring.api import Api
 from conformance.discovery.notes import Notes
 from conformance.driver import places
-from conformance.driver.calls import NO_VERSION, Call, ObjectHandle, without_version
+from conformance.driver.calls import Call, ObjectHandle, without_version
 from conformance.driver.likeness import plain
 from conformance.driver.responses import Response
 from conformance.spec.contract import Carrier
@@ -79,7 +79,7 @@ class _Trial:
     ) -> Response:
         """With `stripped`, without the version that it would send back with the rest of a read."""
         api, edit = self._api, self._api.edit(self._thing)
-        call = api.calls.update(self._thing, edit, NO_VERSION)
+        call = api.calls.unversioned("update", self._thing, edit)
         if stripped:
             body = without_version(call.request.json, Carrier.model_validate(stripped.send))
             call = replace(call, request=replace(call.request, json=body))
@@ -141,7 +141,7 @@ class _Trial:
         api, notes = self._api, self._notes
 
         def send(way: Way | None = None, version: Any = None) -> Response:
-            call = api.calls.delete(self._thing, NO_VERSION)
+            call = api.calls.unversioned("delete", self._thing)
             return api.owner.send(way.on(call, version) if way else call)
 
         if self._way and self._stale:

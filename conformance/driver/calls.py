@@ -19,8 +19,7 @@ from conformance.spec.repertoire import ResourceOperation, describe, repertoire
 from conformance.spec.target import Resource
 
 NEW_KEY: Any = object()
-NO_VERSION: Any = object()
-"""In place of a version: send none, even where one is required."""
+_NO_VERSION: Any = object()
 
 
 @dataclass(eq=False)
@@ -139,7 +138,7 @@ class Calls:
                 request = replace(
                     request, json=_laid_over(without_version(read, operation.version_carrier), request.json)
                 )
-        version = None if version is NO_VERSION else version
+        version = None if version is _NO_VERSION else version
         if key is not None and operation.key_carrier:
             request = request.carrying(operation.key_carrier, spelled_key(key, rules))
         if version is not None and operation.version_carrier:
@@ -183,6 +182,10 @@ class Calls:
 
     def delete(self, thing: ObjectHandle, version: Any = None) -> Call:
         return self.build("delete", thing, version=version)
+
+    def unversioned(self, name: str, thing: ObjectHandle, edit: Edit | None = None) -> Call:
+        """An update or a delete without a version, even where one is required."""
+        return self.build(name, thing, edit=edit, version=_NO_VERSION)
 
     def redeploy(self, thing: ObjectHandle) -> Call:
         return self.build("redeploy", thing)

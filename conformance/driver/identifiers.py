@@ -72,11 +72,6 @@ def is_counter(made: str | int) -> bool:
     return _COUNTER.fullmatch(str(made)) is not None
 
 
-def may_recur(made: str | int) -> bool:
-    """Whether an id is of a kind that a server could give out twice, unlike a long random one."""
-    return is_counter(made) or len(str(made)) < 16
-
-
 def goes_back(deleted: str | int, successor: str | int) -> bool:
     """Whether the next id is the one that was freed, or a little before it. Random numbers fall further."""
     old, new = (_COUNTER.fullmatch(str(each)) for each in (deleted, successor))

@@ -9,6 +9,7 @@ from conformance.driver.identifiers import new_key, spelled_key
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
 from conformance.errors import NoEvidence
+from conformance.history import bodies
 from conformance.history.delivery import Delivery, Mishap
 from conformance.history.records import Actor, Purpose
 from conformance.inventory import creates, ownership
@@ -16,7 +17,7 @@ from conformance.inventory.claims import Claim, Held, Search, Standing
 from conformance.inventory.creates import Novelty
 from conformance.inventory.holdings import Holdings
 from conformance.inventory.inventory import Inventory
-from conformance.inventory.ownership import Sighting
+from conformance.spec.placeholders import DRAWN, leaves
 from conformance.transport.credentials import Credentials
 from conformance.transport.sender import PLAINLY, Sending
 
@@ -38,20 +39,25 @@ class CreateGate:
     ) -> Response:
         repeat = call.idempotency_key in self._keys
         response = self._send(resource, call, actor, credentials, how)
-        if call.mangled and not (repeat or self._caps.capped) and self._is_unmarked(resource, response):
-            with suppress(NoEvidence):
+        with suppress(NoEvidence):
+            if call.mangled and not (repeat or self._caps.capped) and self._is_unmarked(resource, response):
                 self._prove_by_twin(resource, response, credentials)
         return response
 
     def _is_unmarked(self, resource: ResourceDriver, created: Response) -> bool:
-        """Whether it reported a new object in which a read shows no marker."""
+        """Whether it reported a new object that has nothing where the declared create puts its values."""
         held = self._held(resource, created)
         if not (held and held.standing is Standing.REPORTED and not held.marked and resource.has("read")):
             return False
         thing = ObjectHandle(held.id, resource.parameters(marker=created.marker), created.call.parents)
-        with suppress(NoEvidence):
-            return ownership.look(resource, created.actor, thing) is Sighting.OTHER
-        return False
+        read = resource.inspect(thing, created.actor)
+        fields = {
+            slot.field.lower() for slot in resource.resource.create.slots if slot.name in ("marker", *DRAWN)
+        }
+        values = (value for at, value in leaves(read.exchange.body) if bodies.field_of(at).lower() in fields)
+        return (
+            read.ok and isinstance(read.exchange.body, dict) and not (resource.is_gone(read) or any(values))
+        )
 
     def _held(self, resource: ResourceDriver, created: Response) -> Held | None:
         claim = self._holdings.claim(resource.name, created.marker or "", created.call.parents)
@@ -63,7 +69,7 @@ class CreateGate:
     ) -> None:
         """A server that ignores a body makes an object without the marker, which might be one that it found.
 
-        It was made, if the same request is then answered with 201 and another id.
+        It was made, if it is empty, and the same request then gets 201 and another that is empty.
         """
         call, rules = replace(first.call, purpose=Purpose.UPKEEP), resource.contract.idempotency
         if carrier := resource.calls.operations["create"].key_carrier:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from conformance.driver import identifiers
 from conformance.driver.calls import Call, ObjectHandle
 from conformance.driver.resource import ResourceDriver
 from conformance.driver.responses import Response
@@ -71,7 +70,7 @@ class WriteGate:
         """Any other write may bring the object back, so after one it is left for the clean-up to delete."""
         thing = cleanup.handle_of(resource, claim, held)
         # The preflight cannot see an id being given out again if that happens only after a while.
-        recyclable = not ownership.names_itself(resource, thing) and identifiers.may_recur(held.id)
+        recyclable = not ownership.names_itself(resource, thing)
         if recyclable and held.freed and ownership.look(resource, Actor(held.maker), thing) is Sighting.OTHER:
             resource.capabilities.deletes_freely = False
             raise NotOurs("the id of a deleted object has been given to another")

@@ -5,7 +5,7 @@ from typing import Any
 
 from conformance.spec.consistency import TODO
 from conformance.spec.contract import BUILT_IN, built_in, overridden
-from conformance.spec.loading import Source
+from conformance.spec.loading import Source, TargetError
 
 Settings = dict[str, Any]
 _NEEDED = {"versions": {"read", "send"}, "deployment": {"status", "failures"}}
@@ -77,3 +77,12 @@ def provisional(source: Source) -> Source:
     if isinstance(resources, dict):
         document["resources"] = {name: loosened(each) for name, each in resources.items()}
     return replace(source, document=document)
+
+
+def sweepable(source: Source) -> Source:
+    """A discovery that was killed has left its objects under a file whose contract is not whole."""
+    try:
+        source.target()
+    except TargetError:
+        return provisional(source)
+    return source

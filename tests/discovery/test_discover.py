@@ -99,7 +99,7 @@ def test_no_more_is_made_once_a_delete_fails_and_a_sweep_needs_no_contract(tmp_p
 
     with notes(Keeps) as server:
         found = discover(server, tmp_path)
-        assert (found.returncode, found.stdout, len(server.notes)) == (3, "", 1)
+        assert (found.returncode, found.stdout, len(server.notes)) == (3, "", 2)
         assert "resources.note.delete" in found.stderr
         server.keys["mended"] = True
         assert conformance("sweep", "target.toml", cwd=tmp_path, env=server.variables).returncode == 0

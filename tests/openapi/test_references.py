@@ -75,3 +75,27 @@ def test_one_module_imports_schemathesis():
     importing = re.compile(r"^\s*(from|import) schemathesis\b", re.M)
     users = [path.name for path in sources if importing.search(path.read_text(encoding="utf-8"))]
     assert users == ["schemathesis_adapter.py"]
+
+
+DOG = {"type": "object", "properties": {"name": TEXT}}
+MAPPED = {"discriminator": {"propertyName": "name", "mapping": {"dog": "Pets.Dog"}}}
+
+
+@pytest.mark.parametrize(
+    ("reference", "more"),
+    [
+        ("dog", {"$id": "dog"}),
+        ("#Dog", {"$anchor": "Dog"}),
+        ("#/components/schemas/Pets.Dog", MAPPED),
+        ("#/components/schemas/Pets.Dog", {"example": {"owner": {"$ref": "../Users/7"}}}),
+    ],
+)
+def test_what_only_looks_like_another_file_is_not_fetched(reference, more):
+    read, asked = loaded(reference, {}, components={"schemas": {"Pets.Dog": DOG | more}})
+    assert (list(body_of(read).properties), asked) == (["name"], [HOME + "api"])
+
+
+def test_a_document_may_have_thousands_of_files():
+    files = {f"part{number}": TEXT for number in range(5000)}
+    files["whole"] = {"type": "object", "properties": {name: {"$ref": name} for name in files}}
+    assert len(loaded("whole", files)[1]) == 5002

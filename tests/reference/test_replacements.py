@@ -15,7 +15,7 @@ from tests.reference.tours import transcript
 
 # A tour would take seconds with these, and they change when an answer comes, not what it is.
 ONLY_SLOWER = {"slow_answers", "alibaba_slow_answers", "writes_take_time"}
-ONLY_PROMISES = {"fresh_reads_promised"}
+ONLY_PROMISES = {"fresh_reads_promised", "owner_logs_in"}
 
 
 @cache

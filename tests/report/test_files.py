@@ -57,6 +57,8 @@ def test_junit_outcomes(outcome, level, strict, tags):
     root = ElementTree.fromstring(junit.render(judged))
     assert [child.tag for child in root.find(".//testcase")] == tags
     assert root.get("tests") == "2"
+    assert set(root.attrib) == {"name", "time", "tests", "failures", "errors"}
+    assert all("time" in each.attrib for tag in ("testsuite", "testcase") for each in root.iter(tag))
     assert (root.get("failures") == root.get("errors") == "0") == (judged.verdict == "pass")
 
 

@@ -122,7 +122,8 @@ def test_whole_target_files_in_the_docs_load(tmp_path, page):
     blocks = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     whole = next(block for block in blocks if "base_url" in block)
     variables = {name: f"http://{name}.test" for name in re.findall(r"\$\{(\w+)", whole)}
-    assert load(tmp_path, whole, variables).resources
+    discovered = "" if "contract" in whole else 'contract = "ietf"\n'
+    assert load(tmp_path, discovered + whole, variables).resources
 
 
 def test_an_override_replaces_one_setting_and_a_whole_refusal(tmp_path):

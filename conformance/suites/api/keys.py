@@ -236,7 +236,8 @@ def many_keys(api: Api, first: Parameters) -> None:
 def after_delete(api: Api, first: Parameters) -> None:
     """A key is remembered after its object is deleted: a late repeat does not bring the object back.
 
-    Creates, deletes, and repeats the create. That may be answered as any repeat is, or be refused.
+    Creates, deletes, and repeats the create. That may be answered as any repeat is, or be refused, but not
+    with a 404.
 
     Evidence: the object was deleted and seen gone, the repeat was answered, and the objects were counted.
     """

@@ -30,6 +30,11 @@ def says_busy(api: Api, answer: Response) -> bool:
     return answer.refused and not (api.contract.refusal("key_mismatch").key and answer.fits("key_mismatch"))
 
 
+def says_deleted(answer: Response) -> bool:
+    """A refusal that the repeat of a create may get once its object has gone. A 404 denies the collection."""
+    return answer.shut_out and answer.status != 404
+
+
 def with_result(answer: Response, original: Response) -> str:
     """A success that was not due, in words."""
     if answer.effect is not Effect.CREATES:
@@ -65,7 +70,7 @@ def expect_repeat(api: Api, answer: Response, original: Response, what: str = "a
 
 def expect_late_repeat(api: Api, answer: Response, original: Response, what: str) -> None:
     """Once the object has been deleted, the repeat of its create may be refused for that."""
-    if answer.shut_out and not says_done(api, answer):
+    if says_deleted(answer) and not says_done(api, answer):
         return
     if answer.ok and answer.id != original.id:
         raise Violation(

@@ -20,7 +20,7 @@ from conformance.authoring.requirements import INFERRED, examples, requirement
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.spec.effects import Effect
 from conformance.suites.api import masking, probes, versions
-from conformance.suites.api.repeats import expect_late_repeat, expect_repeat, says_done
+from conformance.suites.api.repeats import expect_late_repeat, expect_repeat, says_deleted, says_done
 from conformance.suites.api.sequence_model import (
     UPDATE,
     Executor,
@@ -107,7 +107,7 @@ def retried(api: Api, sequence: OperationSequence, first: Parameters) -> None:
         if not has_key(api, model):
             return
         answer = api.owner.create(model.thing.parameters, model.key)
-        if not (says_done(api, answer) or (answer.shut_out and not model.exists)):
+        if not (says_done(api, answer) or (says_deleted(answer) and not model.exists)):
             raise Violation(
                 f"a late retry of the create of {model.name} got {answer}, not the answer to a repeat"
             )
@@ -157,7 +157,7 @@ def _expect_reuse_makes_nothing(api: Api, model: ObjectModel, other: Parameters)
     reused, what = api.owner.create(other, model.key), f"another request with the key of {model.name}"
     if api.contract.idempotency.mismatch == "replay":
         api.expect_objects(other, 0, what)
-    elif model.exists or not reused.shut_out:
+    elif model.exists or not says_deleted(reused):
         reused.expect_refusal("key_mismatch", what)
 
 

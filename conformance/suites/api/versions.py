@@ -9,7 +9,6 @@ from conformance.authoring.draws import parameters
 from conformance.authoring.evidence import RACED, READ_BACK, REFUSED, UPDATED
 from conformance.authoring.needs import DELETE, EDITS, READ, UPDATE, VERSIONED, applies_if, optional
 from conformance.authoring.requirements import INFERRED, examples, for_each, requirement
-from conformance.driver.calls import NO_VERSION
 from conformance.driver.violations import NothingToJudge, Violation
 from conformance.errors import NoEvidence
 
@@ -288,7 +287,7 @@ def required(api: Api, write: str, first: Parameters) -> None:
         if again:
             write_current(api, thing, api.edit(thing))[0].require_success()
         edit = api.edit(thing) if write == "update" else None
-        call = api.calls.build(write, thing, edit=edit, version=NO_VERSION)
+        call = api.calls.unversioned(write, thing, edit)
         api.owner.send(call).expect_refusal("version_missing", what, cause=f"version_missing/{write}")
         api.expect_untouched(thing, edit, what)
 

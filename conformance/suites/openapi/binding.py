@@ -94,7 +94,10 @@ class Binder:
         return [
             Sample("blank", blank=name)
             for name, member in bodies[0].properties.items()
-            if variation.is_free_text(member) and name not in own and not self._is_fixed(("json", name))
+            if variation.is_free_text(member)
+            and name not in own
+            and not self._is_fixed(("json", name))
+            and plain(name) not in self._identities
         ]
 
     def plain(self, thing: ObjectHandle) -> Call:

@@ -29,7 +29,9 @@ def compare(body, headers=lambda hidden, rng: {}, seed=0):
         content = content if isinstance(content, str) else json.dumps(content)
         exchange = Exchange("GET", "/", status=404, headers=headers(hidden, rng), content=content.encode())
         record = vars(Record(exchange, RequestOutcome.REFUSED))
-        return SimpleNamespace(**record, refused=True, status=404, error_key=None, correlation=None), [name]
+        return SimpleNamespace(
+            **record, refused=True, status=404, error_key=None, correlation=None, unauthorized=False
+        ), [name]
 
     expect_alike(ResourceDriver(DRIVER, "note", History()), lambda: ask(True), lambda: ask(False), "a read")
 

@@ -116,7 +116,10 @@ def test_a_declared_write_varies_only_what_the_target_file_leaves_open(server, j
     assert len({repr(body.pop("size", None)) for body in bodies}) > 5
     assert all(body.pop("name").startswith(report.run.id) for body in bodies)
     allowed = [{"gesperrt": False, "plan": plan, "copies": copies} for plan in "sm" for copies in (1, 2)]
-    assert [body for body in bodies if body not in allowed] == []
+    # A free text that the file leaves out is only ever sent empty, which names nothing.
+    blanks = [body for body in bodies if body not in allowed]
+    assert {value for body in blanks for name, value in body.items() if name not in allowed[0]} == {""}
+    assert all({name: body[name] for name in allowed[0]} in allowed for body in blanks)
 
 
 def test_a_named_write_holds_nothing_that_could_name_an_object(server, judged, describe):

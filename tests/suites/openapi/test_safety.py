@@ -41,7 +41,7 @@ def test_a_deep_run_writes_only_to_its_own_objects(server, judged):
         body = json.loads(seen.body or "null")
         if seen.method == "POST" or isinstance(body, dict):
             assert body["name"].startswith(report.run.id)
-            assert not body.keys() & {"id", "storeId", "deletionProtection"}
+            assert not body.keys() & {"id", "deletionProtection"} and not body.get("storeId")
             assert b"127.0.0.1" not in seen.body
 
 

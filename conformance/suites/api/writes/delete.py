@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from conformance.driver import identifiers
 from conformance.driver.violations import Violation
 from conformance.suites.api.writes.base import ObjectWrite
 
@@ -17,7 +16,7 @@ class Delete(ObjectWrite):
     @property
     def may_reach_another(self) -> bool:
         """Whether a repeat may be sent only after a look at what has its id by then."""
-        return self.first.marker not in str(self.thing.id) and identifiers.may_recur(self.thing.id)
+        return self.first.marker not in str(self.thing.id)
 
     def has_taken_effect(self, *, patiently: bool = True) -> bool:
         return self._is_there() if self._has_successor else self._goes(patiently=patiently)
