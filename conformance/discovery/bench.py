@@ -46,7 +46,8 @@ class Bench:
                 except (NoEvidence, NothingToJudge) as error:
                     result, disturbed = None, isinstance(error, Disturbed)
                 doubts = doubts_in(api)
-                self.adopt()
+                if self.notes.findings != findings:
+                    self.adopt()
             if throttling.is_known(self.notes) != paced:
                 # Any refusal that it met may have been the rate limit's.
                 limit = {path: each for path, each in self.notes.findings.items() if path[-1] == "throttled"}

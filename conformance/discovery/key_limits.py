@@ -31,6 +31,7 @@ def learn(bench: Bench) -> None:
         return
     if _takes(bench, random_text(UUID_LENGTH)) is False:
         notes.find("idempotency.key_format", "uuid", "a key of the same length that is no UUID was refused")
+        bench.adopt()
         return
     _length(bench)
     key = "a" + api.new_key()[1:]

@@ -51,7 +51,7 @@ def _setting_lines(everyone: Mapping[str, Notes], setting: Path) -> Iterator[Lin
         name for name, notes in everyone.items() if setting[0] in (*notes.areas, "refusals", "errors")
     }
     agreed = (
-        len({repr(each.value) for each in (*offers.values(),)}) == 1
+        len({repr(each.value) for each in offers.values()}) == 1
         and len({repr(each.value) for each in seen.values()}) <= 1
     )
     placed: dict[Path, Finding] = {_own(name): each for name, each in offers.items()}

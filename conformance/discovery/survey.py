@@ -1,5 +1,6 @@
 """The order in which a contract is learnt, as a suite that judges nothing."""
 
+from collections.abc import Callable
 from typing import Any
 
 from conformance.authoring.api import Api
@@ -52,7 +53,7 @@ class Survey(Suite):
             refusals.provoke(bench)
         refusals.note_envelope([each.notes for each in benches])
         adopt()
-        _learn_keys([each for each in benches if each.notes.may_promise("idempotency")])
+        _learn_keys([each for each in benches if each.notes.may_promise("idempotency")], adopt)
         for bench in benches:
             deployment.learn(bench)
             _conclude(bench)
@@ -83,13 +84,13 @@ def _scope(shared: partial.Settings, resource: dict[str, Any]) -> list[str] | No
     return given[0] if given else None
 
 
-def _learn_keys(benches: list[Bench]) -> None:
+def _learn_keys(benches: list[Bench], adopt: Callable[[], None]) -> None:
     known: list[KeyPlace] = []
     for bench in benches:
         if (place := keys.find_place(bench, known)) and place not in known:
             known.append(place)
+    adopt()
     for bench in benches:
-        bench.adopt()
         keys.learn_behaviour(bench)
 
 
@@ -100,6 +101,8 @@ def _conclude(bench: Bench) -> None:
         notes.refusals[:] = [each for each in notes.refusals if each.refusal != "hidden"]
         notes.findings.pop(("refusals", "hidden"), None)
     refusals.note_entries(notes, api)
+    if "idempotency" not in notes.areas and notes.value("idempotency.required") is None:
+        notes.find("idempotency.required", False, "its create worked without a key", usual=True)
     callers = api.target.callers
     means = {
         "masking": "outsider" in callers,

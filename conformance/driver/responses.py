@@ -10,6 +10,7 @@ from conformance.history.lazy import lazy
 from conformance.history.messages import Exchange
 from conformance.history.records import Actor, ControlState, Record, RequestOutcome, Symptom, Turn
 from conformance.spec.contract import RefusalName
+from conformance.spec.effects import Effect
 from conformance.spec.target import KEY_AS_ID, Target
 
 
@@ -125,7 +126,10 @@ class Response(Record):
     def require_success(self) -> Self:
         """For a set-up step: if it fails, the example is inconclusive."""
         if not self.ok:
-            raise NoEvidence(f"a set-up step failed: {self.actor}'s {self.operation} got {self}")
+            bare = self.effect is Effect.UPDATES and self._contract.versions and self.call.version is None
+            demanded = bool(bare) and (self.status == 428 or self.is_declared("stale_version"))
+            advice = "; if an update needs a version, set versions.required = true" * demanded
+            raise NoEvidence(f"a set-up step failed: {self.actor}'s {self.operation} got {self}{advice}")
         return self
 
     def expect_success(self, what: str) -> Self:

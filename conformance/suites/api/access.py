@@ -174,7 +174,10 @@ def not_found(api: Api, probe: probes.Probe | str, first: Parameters) -> None:
         what = f"the {probe}'s read of an absent object"
         if (answer := api.caller(probe).read(api.absent(first))).ok and api.driver.is_gone(answer):
             raise NothingToJudge("the request succeeds, and finds nothing")
-        what += " (if that is meant to succeed, set the resource's gone)" * answer.ok
+        if answer.ok:
+            what += " (if that is meant to succeed, set the resource's gone)"
+        elif probe == "outsider" and "hidden" not in api.contract.refusals:
+            what += " (if it is meant to get an answer of its own, declare refusals.hidden)"
         due: RefusalName = (
             "hidden" if probe == "outsider" and "hidden" in api.contract.refusals else "not_found"
         )
