@@ -40,7 +40,7 @@ VersionsDemanded = promising(
 MismatchesReplay = promising({"idempotency.mismatch": "replay"})
 
 
-@variant("version_required", FurtherErrors, VersionsDemanded)
+@variant("writes_need_a_version", FurtherErrors, VersionsDemanded)
 class VersionRequired(Versions):
     """An update or a delete without If-Match gets 428."""
 
