@@ -110,7 +110,9 @@ class Caller:
         response = self.attempt(call, Sending(delivery))
         if response.exchange.mishap or response.status:
             raise Disturbed(f"{self.actor}'s {call.name} was to be abandoned, but got {response}")
-        if (status := response.exchange.unread_status) in (*GATEWAY_STATUSES, 429):
+        status, throttled = response.exchange.unread_status, self._resource.contract.refusals.get("throttled")
+        # Only its status is known, so any that a rate limit has may be the rate limit's.
+        if status in (*GATEWAY_STATUSES, 429) or (throttled and throttled.allows_status(status)):
             raise Disturbed(
                 f"{self.actor}'s {call.name} was to lose its answer, but that began with {status}"
             )

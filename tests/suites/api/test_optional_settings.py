@@ -125,10 +125,11 @@ def test_actions_are_judged_where_the_create_takes_no_key(tmp_path):
         for name in ("environment_down", "environment_slow"):
             del document["controls"][name]
 
-    only = ["idempotency.repeat", "idempotency.key_length", "idempotency.in_flight"]
+    with served() as server:
+        assert judged(server, change, ["idempotency.in_flight"]).verdict == "pass"
     with served("--fault=debit_answered_but_booked") as server:
-        report = judged(server, change, only)
-    assert [result.outcome for result in report.results] == ["fail", "pass", "inapplicable"]
+        report = judged(server, change, ["idempotency.repeat", "idempotency.key_length"])
+    assert [result.outcome for result in report.results] == ["fail", "inapplicable"]
     assert "body.charged went on from" in report.results[0].finding.summary
 
 
