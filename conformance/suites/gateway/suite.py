@@ -82,7 +82,9 @@ class GatewaySuite(ApiSuite):
             problems = super().prepare(direct.context, due)
         finally:
             direct.clean_up()
-        run.driver.capabilities |= direct.driver.capabilities
+        # The gateway has one address, however many the origin has.
+        for resource, found in direct.driver.capabilities.items():
+            run.driver.capabilities[resource] = replace(found, replicas=[])
         self._reached = True
         return problems
 

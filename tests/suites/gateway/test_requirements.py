@@ -29,6 +29,11 @@ def test_a_gateway_that_differs_legally_passes(through):
     assert "24 shapes of request lost their answer, 12 on a reused connection" in notes
 
 
+def test_the_replicas_of_the_origin_are_not_sought_behind_the_gateway(through):
+    report = through(mock.Gateway, "idempotency.repeat", "versions.stale")
+    assert (report.verdict, report.problems) == ("pass", [])
+
+
 @pytest.mark.parametrize(
     ("name", "fault"), [(name, each) for name in mock.FAULTS for each in mock.FAULTS[name]]
 )
