@@ -44,6 +44,8 @@ class Signer(Credentials):
     nonce: str | None = None
     age: float = 0
     """Seconds by which the timestamp lies in the past."""
+    prepare: Callable[[Request], Request] | None = None
+    """Applied before signing."""
     alter: Callable[[Request], Request] | None = None
     """Applied after signing."""
 
@@ -55,6 +57,7 @@ class Signer(Credentials):
         address = urlsplit(self.addresses[request.replica] + request.path)
         nonce, at = self.nonce or uuid.uuid4().hex, time.time() - self.age
         stamp = Stamp(self.key_id, self.secret, nonce, at, address.netloc, address.path)
+        request = self.prepare(request) if self.prepare else request
         signed = self.scheme.sign(self.extra.apply(request), stamp)
         return self.alter(signed) if self.alter else signed
 

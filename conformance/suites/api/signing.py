@@ -189,9 +189,9 @@ def tampering(api: Api, name: str, first: Parameters) -> None:
         _expect_refused(api, caller, name, first, "bad_signature", "with a parameter added after signing")
         return
     other = api.another(first)
-    caller = _signing(
-        api, f"{name} altered", alter=partial(_altered, name, _variants(api, first, other.marker)[1])
-    )
+    # What is sent keeps the values of `first`, so that cleanup finds it if the server takes it.
+    restore, change = (partial(_altered, name, each) for each in _variants(api, first, other.marker))
+    caller = _signing(api, f"{name} altered", prepare=change, alter=restore)
     what = f"a create with {name} altered after signing"
     answer = caller.create(first)
     answer.expect_refusal("bad_signature", what, cause=f"bad_signature/{name}")
