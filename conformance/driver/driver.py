@@ -70,6 +70,8 @@ class Driver:
         self.rejected: set[str] = set()
         """The callers whose credentials have stopped working."""
         self.judges_outages = False
+        # The objects end with the run, so those that cannot be deleted harm nobody.
+        self.throwaway = False
         """Whether every response during a staged outage is to be judged, as a gateway's are."""
         self._credentials: dict[str, Credentials] = {}
         self._archives: list[Archive] = []

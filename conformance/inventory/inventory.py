@@ -120,7 +120,7 @@ class Inventory:
     def hand_back(self, claim: Claim) -> None:
         """Its example has ended, and has deleted what it could."""
         stranded = self.caps.strand(len(claim.remaining))
-        undeletable = any(held.marked for held in claim.remaining)
+        undeletable = any(held.marked for held in claim.remaining) and not self.driver.throwaway
         if undeletable and stranded >= MAX_STRANDED and self.driver.target.resources[claim.resource].delete:
             self.driver.halt.stop(
                 f"the run stopped making objects, because deletes keep failing: {claim.failure}"

@@ -64,7 +64,7 @@ class GatewaySuite(ApiSuite):
         return requirement.area == "gateway" or super().judges(requirement)
 
     def load(self, driver: Driver) -> None:
-        driver.judges_outages = True
+        driver.judges_outages = driver.throwaway = True
         for name, value in driver.sender.common_headers.items():
             if name not in _PUBLIC_HEADERS:
                 driver.redactor.add_credential(value, f"GATEWAY-{name}")
