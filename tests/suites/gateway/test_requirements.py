@@ -4,7 +4,6 @@ import time
 import pytest
 import trustme
 
-from conformance.reference.faults import FAULTS
 from conformance.suites.catalogue import catalogue
 from conformance.suites.gateway.blame import AT_FAULT
 from tests.suites.gateway import mock
@@ -106,8 +105,7 @@ def test_an_ordinary_failure_is_laid_at_the_gateway_with_both_sides(through):
 
 
 def test_what_the_origin_itself_breaks_is_not_the_gateways_fault(through):
-    fault = next(each.name for each in FAULTS.values() if each.breaks == "versions.stale")
-    with served(f"--fault={fault}") as origin:
+    with served("--fault=if_match_ignored") as origin:
         stale = result(through(mock.Gateway, "versions.stale", origin=origin), "versions.stale")
     assert stale.outcome == "inconclusive"
     assert "without the gateway too" in stale.reason
